@@ -1,0 +1,1 @@
+"""The bundled experiments. Each module defines `experiment`."""

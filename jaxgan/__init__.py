@@ -1,0 +1,48 @@
+"""GANs in JAX: one train step, plain Python experiments, exact resume."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jaxgan import layers, losses, networks  # noqa: F401
+    from jaxgan.data.dataset import Dataset  # noqa: F401
+    from jaxgan.errors import Diverged, InputError, Stopped  # noqa: F401
+    from jaxgan.game.phases import Alternating, Phase, Simultaneous  # noqa: F401
+    from jaxgan.game.players import Batch, Game, Player, State  # noqa: F401
+    from jaxgan.game.step import init, train_step  # noqa: F401
+    from jaxgan.game.terms import L2, GradientPenalty, Record  # noqa: F401
+    from jaxgan.latents import Normal, Uniform  # noqa: F401
+    from jaxgan.pictures import Pixels  # noqa: F401
+    from jaxgan.run.experiment import Experiment  # noqa: F401
+    from jaxgan.settings import Call  # noqa: F401
+    from jaxgan.shell.api import Run, load, train  # noqa: F401
+
+# Names load on first use, so that `jaxgan --help` and a stop signal never wait for JAX to be imported.
+_MODULES = ["layers", "losses", "networks"]
+_NAMES = {
+    "data.dataset": ["Dataset"],
+    "errors": ["Diverged", "InputError", "Stopped"],
+    "game.phases": ["Alternating", "Phase", "Simultaneous"],
+    "game.players": ["Batch", "Game", "Player", "State"],
+    "game.step": ["init", "train_step"],
+    "game.terms": ["L2", "GradientPenalty", "Record"],
+    "latents": ["Normal", "Uniform"],
+    "pictures": ["Pixels"],
+    "run.experiment": ["Experiment"],
+    "settings": ["Call"],
+    "shell.api": ["Run", "load", "train"],
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names}
+__all__ = [*_MODULES, *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"jaxgan.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"jaxgan.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'jaxgan' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,139 @@
+"""What one player minimises in one phase: the forward pass, and the terms that read its record."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxgan.errors import require, suggest
+from jaxgan.game.forward import forward
+from jaxgan.game.phases import ADVERSARIAL, PLAYERS, Phase
+from jaxgan.game.players import Batch, Game, State, Tree
+from jaxgan.game.shard import Shard, derive, is_float
+from jaxgan.game.terms import Outputs, Record
+
+
+class Inputs(NamedTuple):
+    batch: Batch
+    z: Array
+    key: Array  # for the generator's own noise, which lasts as long as z does
+
+
+class Outcome(NamedTuple):
+    values: dict[str, Array]  # of each term
+    stats: Tree
+    terms: dict[str, Tree]  # their new states
+
+
+def objective(
+    params: Tree, name: str, game: Game, phase: Phase, state: State, inputs: Inputs, key: Array, shard: Shard
+) -> tuple[Array, Outcome]:
+    """The loss of the player called `name`, as a function of its `params`."""
+    record, stats = _record(params, name, game, phase, state, inputs, key, shard)
+    terms, states = getattr(game, name).terms, dict(getattr(state, name).terms)
+
+    values = _adversarial(game, name, record)
+    for part in values:
+        require(part not in terms, f"The {name}'s term {part} has the name of a part of the loss. Rename it.")
+    known = list(dict.fromkeys([ADVERSARIAL, *values, *terms]))
+    chosen = known if getattr(phase, name) is True else getattr(phase, name)
+    for label in chosen:
+        require(
+            label in known, f"A phase names {label}, which is no term of the {name}. {suggest(label, known)}"
+        )
+    values = {part: value for part, value in values.items() if ADVERSARIAL in chosen or part in chosen}
+
+    for label in filter(chosen.__contains__, terms):
+        own = dataclasses.replace(record, key=derive(key, name, label))
+        if label in states:
+            values[label], new = terms[label](own, states[label])
+            states[label] = _like(states[label], new, f"The {name}'s term {label}")
+        else:
+            values[label] = terms[label](own)
+    for label, value in values.items():
+        require(
+            jnp.shape(value) == (), f"The {name}'s term {label} has shape {jnp.shape(value)}. Take its mean."
+        )
+    values = {label: jnp.asarray(value, float) for label, value in values.items()}
+    return jnp.asarray(sum(values.values())), Outcome(values, stats[name], states)
+
+
+def _record(
+    params: Tree, name: str, game: Game, phase: Phase, state: State, inputs: Inputs, key: Array, shard: Shard
+) -> tuple[Record, dict[str, Tree]]:
+    """The forward pass, and each network's statistics after it."""
+    real, labels = inputs.batch
+
+    def run(who: str, key: Array, *arguments: Any) -> tuple[Any, Tree]:
+        player, held = getattr(game, who), getattr(state, who)
+        # Clipping the opponent here matters once: before its first update, which would have clipped it.
+        weights = params if who == name else player.clipped(held.params)
+        train = who not in phase.inference
+        return forward(player.network, weights, held.stats, *arguments, train, key=key, shard=shard)
+
+    def generate(z: Array, labels: Array | None) -> tuple[Array, Tree]:
+        return run("generator", inputs.key, z, labels, real.shape[1:])
+
+    def discriminate(x: Array, labels: Array | None, purpose: str) -> tuple[Outputs, Tree]:
+        output, stats = run("discriminator", derive(key, purpose), x, labels)
+        return _outputs(output, len(x)), stats
+
+    fake, generator_stats = generate(inputs.z, labels)
+    require(
+        fake.shape == real.shape,
+        f"The generator makes examples of shape {fake.shape[1:]}, and the data's are {real.shape[1:]}.",
+    )
+    real_outputs, real_stats = discriminate(real, labels, "real")
+    fake_outputs, fake_stats = discriminate(fake, labels, "fake")
+    # Reals and fakes are normalised apart. Both passes start from the stored statistics, and count equally.
+    discriminator_stats = jax.tree.map(lambda a, b: (a + b) / 2 if is_float(a) else a, real_stats, fake_stats)
+    record = Record(
+        real=real,
+        fake=fake,
+        z=inputs.z,
+        labels=labels,
+        real_outputs=real_outputs,
+        fake_outputs=fake_outputs,
+        generate=lambda z, labels: generate(z, labels)[0],
+        discriminate=lambda x, labels: discriminate(x, labels, "terms")[0],
+        params=params,
+        step=state.step,
+        key=key,
+        shard=shard,
+    )
+    return record, {"generator": generator_stats, "discriminator": discriminator_stats}
+
+
+def _outputs(output: Array | Outputs, count: int) -> Outputs:
+    outputs = output if isinstance(output, dict) else {"logits": output}
+    shape = getattr(outputs.get("logits"), "shape", ())
+    require(
+        shape[:1] == (count,),
+        'The discriminator must return a logit for each example, or a dict with those under "logits".',
+    )
+    # A column of logits would broadcast against a row of anything else, without a word.
+    return outputs | {"logits": outputs["logits"][:, 0]} if shape == (count, 1) else outputs
+
+
+def _adversarial(game: Game, name: str, record: Record) -> dict[str, Array]:
+    # The logits are few, so the loss gets those of the global batch, and may couple them as it likes.
+    losses = game.loss(record.shard.gather(record.real_logits), record.shard.gather(record.fake_logits))
+    require(
+        isinstance(losses, tuple) and len(losses) == 2,
+        "loss must return a pair: the generator's loss and the discriminator's.",
+    )
+    loss = losses[PLAYERS.index(name)]
+    return loss if isinstance(loss, dict) else {ADVERSARIAL: loss}
+
+
+def _like(old: Tree, new: Tree, owner: str) -> Tree:
+    def types(tree: Tree) -> Tree:
+        return jax.tree.map(lambda x: f"{jax.typeof(x).dtype}{list(jnp.shape(x))}", tree)
+
+    require(
+        types(old) == types(new),
+        f"{owner} turns its state from {types(old)} into {types(new)}. Keep one type.",
+    )
+    return new

@@ -1,0 +1,92 @@
+"""What a game is made of, and the state that training carries."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import optax
+from jax import Array
+
+from jaxgan.errors import InputError, require
+from jaxgan.game.phases import ADVERSARIAL, Alternating, Phase
+from jaxgan.settings import Call
+
+Tree = Any
+
+
+@dataclass(frozen=True)
+class Player:
+    """A network, how it learns, and what it minimises besides its side of the adversarial loss."""
+
+    network: nn.Module
+    optimizer: Call | optax.GradientTransformation
+    terms: dict[str, Callable[..., Any]] = field(default_factory=dict)
+    clip: float | None = None  # every parameter is clipped to this bound after each update
+
+    def __post_init__(self) -> None:
+        require(self.clip is None or self.clip > 0, f"clip must be above 0, or None, not {self.clip}.")
+        require(isinstance(self.terms, dict), 'terms is a dict, such as {"penalty": GradientPenalty()}.')
+        for name in (ADVERSARIAL, "loss", "gradient_norm"):
+            require(name not in self.terms, f"A term cannot be named {name}, which is in use. Rename it.")
+
+    def clipped(self, params: Tree) -> Tree:
+        bound = self.clip
+        return params if bound is None else jax.tree.map(lambda p: p.clip(-bound, bound), params)
+
+
+# Compared by identity, so that a game can be a static argument of `jax.jit`.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Game:
+    """Everything that one step of training depends on."""
+
+    generator: Player
+    discriminator: Player
+    loss: Callable[[Array, Array], Any]  # (real logits, fake logits) -> (G's loss, D's loss)
+    latent: Callable[[Array], Array]  # key -> one latent
+    updates: Callable[[int], Sequence[Phase]] = field(default=Alternating())  # steps done -> phases
+    ema: float | None = None  # the decay, for each step, of an average of the generator's parameters
+
+    def __post_init__(self) -> None:
+        require(
+            self.ema is None or 0 <= self.ema < 1, f"ema must be from 0 to under 1, or None, not {self.ema}."
+        )
+        _check_takes("loss", self.loss, "real", "fake")
+        _check_takes("latent", self.latent, "key")
+        _check_takes("updates", self.updates, "step")
+
+
+def _check_takes(name: str, function: Any, *arguments: str) -> None:
+    if isinstance(function, Call):
+        return  # the game is checked again once it is built
+    try:
+        inspect.signature(function).bind(*arguments)
+    except TypeError:
+        raise InputError(f"{name} must be a function of ({', '.join(arguments)}).") from None
+
+
+class Batch(NamedTuple):
+    """Real examples in the networks' range, and their condition if there is one: one-hot, for classes."""
+
+    real: Array
+    labels: Array | None = None
+
+
+class PlayerState(NamedTuple):
+    params: Tree
+    stats: Tree  # the network's other collections, such as batch statistics
+    optimizer: optax.OptState
+    terms: dict[str, Tree]  # of the terms that have a state
+
+
+class State(NamedTuple):
+    """All that changes in training. It has no device axis, and holds a seed rather than a running key."""
+
+    seed: Array
+    step: Array  # steps done
+    phase: Array  # phases done of the step under way
+    generator: PlayerState
+    discriminator: PlayerState
+    ema: Tree | None

@@ -1,0 +1,91 @@
+"""Generators and discriminators, which take their shapes from the data.
+
+A generator is called as `(z, labels, shape, train)` and returns a batch of examples of that shape. A
+discriminator is called as `(x, labels, train)` and returns one logit for each example. `labels` is one-hot,
+or None in an unconditional experiment.
+"""
+
+import math
+from collections.abc import Callable
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+from jaxgan.errors import require
+from jaxgan.layers import Conv, ConvTranspose
+
+__all__ = ["ConvDiscriminator", "ConvGenerator"]
+
+
+class _ConvNetwork(nn.Module):
+    channels: tuple[int, ...]
+    dense: int = 1024
+    kernel_size: int = 4
+    activation: Callable[[Array], Array] = nn.relu
+    norm_scale: bool = True
+    norm_momentum: float = 0.9
+    norm_epsilon: float = 1e-3
+
+    def __post_init__(self) -> None:
+        sizes = (*self.channels, self.dense, self.kernel_size)
+        require(self.channels and min(sizes) > 0, "channels, dense and kernel_size must all be at least 1.")
+        super().__post_init__()
+
+    @nn.nowrap
+    def _norm_and_activate(self, x: Array, train: bool) -> Array:
+        norm = nn.BatchNorm(
+            not train, momentum=self.norm_momentum, epsilon=self.norm_epsilon, use_scale=self.norm_scale
+        )
+        return self.activation(norm(x))
+
+
+_GLOROT = nn.initializers.glorot_uniform()
+
+
+class ConvGenerator(_ConvNetwork):
+    """Two dense layers, then transposed convolutions that each double the size, all normalised; then tanh.
+
+    `channels` counts the first map's and then each doubled one's. A size that does not divide is cropped to.
+    """
+
+    channels: tuple[int, ...] = (128, 64, 32)
+
+    @nn.compact
+    def __call__(self, z: Array, labels: Array | None, shape: tuple[int, ...], train: bool) -> Array:
+        require(len(shape) == 3, f"ConvGenerator makes images, and the data's examples have shape {shape}.")
+        height, width, colours = shape
+        scale = 2 ** (len(self.channels) - 1)
+        first = (math.ceil(height / scale), math.ceil(width / scale), self.channels[0])
+        x = _with_labels(z, labels)
+        for features in (self.dense, math.prod(first)):
+            x = self._norm_and_activate(nn.Dense(features, use_bias=False, kernel_init=_GLOROT)(x), train)
+        x = x.reshape(-1, *first)
+        for features in self.channels[1:]:
+            x = ConvTranspose(features, self.kernel_size, 2, use_bias=False, kernel_init=_GLOROT)(x)
+            x = self._norm_and_activate(x, train)
+        x = x[:, :height, :width]
+        return nn.tanh(Conv(colours, self.kernel_size, kernel_init=_GLOROT, name="output")(x))
+
+
+class ConvDiscriminator(_ConvNetwork):
+    """Convolutions that each halve the size, one normalised dense layer, and a logit."""
+
+    channels: tuple[int, ...] = (64, 128)
+
+    @nn.compact
+    def __call__(self, x: Array, labels: Array | None, train: bool) -> Array:
+        x = _with_labels(x, labels)
+        for features in self.channels:
+            x = self.activation(Conv(features, self.kernel_size, 2, kernel_init=_GLOROT)(x))
+        x = _with_labels(x.reshape(len(x), -1), labels)
+        x = self._norm_and_activate(nn.Dense(self.dense, use_bias=False, kernel_init=_GLOROT)(x), train)
+        return nn.Dense(1, kernel_init=_GLOROT, name="output")(x)[:, 0]
+
+
+def _with_labels(x: Array, labels: Array | None) -> Array:
+    """Appends the labels to the features, at every pixel if there are pixels (Mirza and Osindero 2014)."""
+    if labels is None:
+        return x
+    labels = jnp.expand_dims(labels, tuple(range(1, x.ndim - 1)))
+    return jnp.concatenate([x, jnp.broadcast_to(labels, (*x.shape[:-1], labels.shape[-1]))], axis=-1)

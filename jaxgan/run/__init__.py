@@ -1,0 +1,1 @@
+"""Running an experiment: devices, the loop, checkpoints, logs and sampling."""

@@ -1,0 +1,158 @@
+"""Checkpoints: Orbax holds the arrays, and a list of contents with a checksum vouches for them.
+
+A checkpoint is the folder `checkpoints/STEP`. It gets that name only once it is whole.
+"""
+
+import json
+import logging
+import re
+import shutil
+import zlib
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+
+from jaxgan import files
+from jaxgan.errors import InputError, require
+from jaxgan.run.console import warn
+
+KEEP = 3
+Arrays = dict[tuple[str, ...], np.ndarray]  # by path in the state
+
+
+def flatten(tree: Any) -> Arrays:
+    """A state's arrays on the host. On CPU they are views, which last until the state is donated."""
+    return {_names(path): np.asarray(_key_data(leaf)) for path, leaf in jax.tree.leaves_with_path(tree)}
+
+
+def unflatten(arrays: Arrays, like: Any) -> Any:
+    """The arrays as a tree like this one, which they must fit exactly."""
+    wanted = {_names(path): leaf for path, leaf in jax.tree.leaves_with_path(jax.eval_shape(_raw, like))}
+    for path in [*wanted, *arrays]:
+        saved, needed = (
+            f"{t[path].dtype}{list(t[path].shape)}" if path in t else "absent" for t in (arrays, wanted)
+        )
+        require(
+            saved == needed,
+            f"The checkpoint does not fit the experiment: {'.'.join(path)} is {saved} there and {needed} here.\n"
+            "Put back the code that the run was trained with, or choose another --workdir.",
+        )
+
+    def restored(path: Any, leaf: Any) -> Any:
+        array = arrays[_names(path)]
+        return jax.random.wrap_key_data(array, dtype=leaf.dtype) if _is_key(leaf) else array
+
+    return jax.tree.map_with_path(restored, like)
+
+
+def steps(folder: Path) -> list[int]:
+    return sorted(int(path.name) for path in folder.glob("*") if path.name.isdecimal())
+
+
+def save(folder: Path, step: int, arrays: Arrays) -> None:
+    """Writes a checkpoint, and only then removes the oldest."""
+    partial = folder / "partial"
+    shutil.rmtree(partial, ignore_errors=True)
+    try:
+        partial.mkdir(parents=True)
+        # Orbax refuses empty arrays. The list of contents says all there is to say of them.
+        named = {_file_name(i, path): array for i, (path, array) in enumerate(arrays.items()) if array.size}
+        with _checkpointer() as checkpointer:
+            checkpointer.save(partial.absolute() / "state", named)
+        contents = {"arrays": _listing(arrays), "crc32": _checksum(arrays)}
+        files.write(partial / "contents.json", json.dumps(contents).encode())
+        partial.rename(folder / str(step))
+    except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
+        shutil.rmtree(partial, ignore_errors=True)
+        earlier = steps(folder)
+        raise InputError(
+            f"Cannot write the checkpoint of step {step} in {folder}: {_cause(error)}.\nMake room or fix "
+            f"the cause, and the same command resumes from step {earlier[-1] if earlier else 0}."
+        ) from error
+    for old in steps(folder)[:-KEEP]:
+        (folder / str(old)).rename(partial)  # first, so that a kill leaves no half checkpoint under a number
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def restore(folder: Path) -> tuple[int, Arrays] | None:
+    """The newest checkpoint that is whole, with a warning for each newer one. None if none was ever saved."""
+    saved = steps(folder)
+    for step in reversed(saved):
+        try:
+            return step, _read(folder / str(step))
+        except MemoryError:
+            raise
+        except Exception as error:  # damage can make Orbax raise anything
+            warn(f"The checkpoint {folder / str(step)} is damaged, and is passed over: {_cause(error)}.")
+    require(
+        not saved, f"Every checkpoint in {folder} is damaged. Restore one, or move them away to start afresh."
+    )
+    return None
+
+
+def set_aside_after(folder: Path, step: int) -> None:
+    """Renames the damaged checkpoints that `restore` passed over, so that their steps can be saved again."""
+    for newer in steps(folder):
+        if newer > step:
+            shutil.rmtree(folder / f"{newer}.damaged", ignore_errors=True)
+            (folder / str(newer)).rename(folder / f"{newer}.damaged")
+
+
+def _read(checkpoint: Path) -> Arrays:
+    contents = json.loads((checkpoint / "contents.json").read_bytes())
+    with _checkpointer() as checkpointer:
+        named = checkpointer.restore(checkpoint.absolute() / "state")
+    arrays = {
+        tuple(path): np.asarray(named[_file_name(i, path)] if all(shape) else np.zeros(shape, dtype))
+        for i, (path, dtype, shape) in enumerate(contents["arrays"])
+    }
+    if _checksum(arrays) != contents["crc32"]:
+        raise ValueError("its checksum is wrong")
+    return arrays
+
+
+def _checkpointer() -> Any:
+    logging.getLogger("absl").setLevel(logging.ERROR)
+    # OCDBT cannot read back from a path with brackets in it, and compression gains little on weights.
+    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(use_ocdbt=False, use_compression=False))
+
+
+def _listing(arrays: Arrays) -> list[Any]:
+    return [[path, str(array.dtype), array.shape] for path, array in arrays.items()]
+
+
+def _checksum(arrays: Arrays) -> int:
+    crc = zlib.crc32(json.dumps(_listing(arrays)).encode())
+    for array in arrays.values():
+        crc = zlib.crc32(array.reshape(-1).view(np.uint8).data, crc)
+    return crc
+
+
+def _file_name(index: int, path: Any) -> str:
+    return re.sub(r"[^\w-]", "_", f"{index:04d}-{'-'.join(path)}", flags=re.ASCII)[:120]
+
+
+def _names(path: Any) -> tuple[str, ...]:
+    return tuple(jax.tree_util.keystr((key,), simple=True) for key in path)
+
+
+def _is_key(leaf: Any) -> bool:
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _key_data(leaf: Any) -> Any:
+    return jax.random.key_data(leaf) if _is_key(leaf) else leaf
+
+
+def _raw(tree: Any) -> Any:
+    return jax.tree.map(_key_data, tree)
+
+
+def _cause(error: Exception) -> str:
+    """One line of an error. TensorStore's run to a page, with the system's reason in brackets."""
+    text = str(error.__cause__ or error)
+    found = re.search(r"\[OS error \d+: \w* ?([^\]]*)\]", text)
+    return found[1] if found else text.partition("\n")[0][:200]

@@ -1,0 +1,133 @@
+"""`train_step` under pmap, on every local device. One device takes the same path as many."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxgan.data.dataset import Dataset
+from jaxgan.data.order import batch_rows
+from jaxgan.errors import InputError, require
+from jaxgan.game.phases import Phase
+from jaxgan.game.players import State
+from jaxgan.game.step import Metrics, train_step
+from jaxgan.run.experiment import Experiment
+from jaxgan.settings import build
+
+AXIS = "devices"
+DETERMINISTIC = {"xla_gpu_deterministic_ops": True}
+
+
+class Program(NamedTuple):
+    """What one compiled call of `train_step` does."""
+
+    phases: tuple[Phase, ...]
+    ends_step: bool
+
+
+def programs(phases: Sequence[Phase]) -> list[Program]:
+    """Cuts a step wherever a fresh phase repeats: 100 critic updates are more calls, not a longer program."""
+    groups: list[list[Phase]] = [[]]
+    for phase in phases:
+        if phase.fresh and phase in groups[-1]:
+            groups.append([])
+        groups[-1].append(phase)
+    return [Program(tuple(group), group is groups[-1]) for group in groups]
+
+
+def describe_devices() -> str:
+    return f"{jax.local_device_count()} x {jax.local_devices()[0].device_kind}"
+
+
+class Stepper:
+    """Holds the data on the devices, and takes a state from one step to the next."""
+
+    def __init__(self, experiment: Experiment, dataset: Dataset) -> None:
+        self._experiment, self._dataset = experiment, dataset
+        self._updates = build(experiment.updates)
+        self._devices = jax.local_device_count()
+        _check_split(experiment.batch_size, self._devices)
+        self._everywhere = NamedSharding(Mesh(np.array(jax.local_devices()), (AXIS,)), PartitionSpec())
+        self._data = jax.device_put((dataset.images, dataset.labels), self._everywhere)
+        self._compiler = ThreadPoolExecutor()
+        self._compiled: dict[Program, Future[Any]] = {}
+        self._drawn: Counter[int] = Counter()  # batches, by stream
+
+    def start(self, state: State) -> State:
+        """Puts a state on the devices, and winds the data on to its step."""
+        self._drawn = Counter(s for step in range(int(state.step)) for s in _streams(self._updates(step)))
+        return jax.device_put(state, self._everywhere)
+
+    def prepare(self, state: State, step: int) -> list[Program]:
+        """Traces the programs that follow `step` steps, if they are new, and starts to compile them."""
+        plan = programs(self._updates(step))
+        for program in plan:
+            if program not in self._compiled:
+                lowered = self._lower(program, state)
+                # On another thread, since Python handles no signal while its main one is inside XLA.
+                self._compiled[program] = self._compiler.submit(lowered.compile, DETERMINISTIC)
+        return plan
+
+    def step(
+        self, state: State, step: int, wait: Callable[[Future[Any]], Any] = Future.result
+    ) -> tuple[State, list[Metrics]]:
+        """Starts the next step, which consumes `state`. If `wait` raises, the state is still whole."""
+        plan = self.prepare(state, step)
+        compiled = [wait(self._compiled[program]) for program in plan]
+        metrics: list[Metrics] = []
+        for program, call in zip(plan, compiled, strict=True):
+            rows = self._shard([self._draw(stream) for stream in _streams(program.phases)])
+            state, found = call(state, self._data, rows)
+            # Simulated CPU devices deadlock when some tens of calls are queued.
+            jax.block_until_ready(metrics[-1:])
+            metrics.append(found)
+        return state, metrics
+
+    def check(self, state: State) -> None:
+        """Traces the first step, for which the state's shapes are enough."""
+        for program in dict.fromkeys(programs(self._updates(0))):
+            self._lower(program, state)
+
+    def _lower(self, program: Program, state: State) -> Any:
+        experiment, classes = build(self._experiment), len(self._dataset.classes)
+
+        def step(state: State, data: tuple[Array, Array | None], rows: list[Array]) -> tuple[State, Metrics]:
+            images, labels = data
+            batches = [
+                experiment.batch(images[r], None if labels is None else labels[r], classes) for r in rows
+            ]
+            return train_step(
+                experiment, program.phases, state, batches, axis=AXIS, ends_step=program.ends_step
+            )
+
+        mapped = jax.pmap(step, AXIS, in_axes=(None, None, 0), out_axes=None, donate_argnums=0)
+        rows = [np.zeros(experiment.batch_size, "int32") for _ in _streams(program.phases)]
+        return mapped.lower(state, self._data, self._shard(rows))
+
+    def _draw(self, stream: int) -> np.ndarray:
+        number = self._drawn[stream]
+        self._drawn[stream] += 1
+        return batch_rows(
+            len(self._dataset), self._experiment.batch_size, number, self._experiment.seed, stream
+        )
+
+    def _shard(self, batches: list[np.ndarray]) -> list[np.ndarray]:
+        return [rows.reshape(self._devices, -1) for rows in batches]
+
+
+def _streams(phases: Sequence[Phase]) -> list[int]:
+    """The generator's own updates read a stream apart, so the discriminator sees all of every epoch."""
+    return [0 if phase.discriminator else 1 for phase in phases if phase.fresh]
+
+
+def _check_split(batch_size: int, devices: int) -> None:
+    require(jax.process_count() == 1, "jaxgan trains on the devices of one process, and JAX has several.")
+    if batch_size % devices:
+        below = batch_size // devices * devices
+        sizes = " or ".join(str(size) for size in (below, below + devices) if size)
+        raise InputError(f"batch_size={batch_size} does not divide among {devices} devices. Try {sizes}.")

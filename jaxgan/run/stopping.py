@@ -1,0 +1,38 @@
+"""SIGTERM and Ctrl-C as a request to stop, which the loop grants between two steps."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from concurrent import futures
+from contextlib import contextmanager
+from typing import Any
+
+from jaxgan.errors import Stopped
+
+SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+class StopRequest:
+    def __init__(self) -> None:
+        self.made = False
+
+    def wait(self, future: futures.Future[Any]) -> Any:
+        """The future's result, unless a request to stop comes first."""
+        while not self.made:
+            if futures.wait([future], timeout=0.1).done:
+                return future.result()
+        raise Stopped
+
+
+@contextmanager
+def stop_requests() -> Iterator[StopRequest]:
+    request = StopRequest()
+    numbers = SIGNALS if threading.current_thread() is threading.main_thread() else ()  # only it gets signals
+    previous = {
+        number: signal.signal(number, lambda *_: setattr(request, "made", True)) for number in numbers
+    }
+    try:
+        yield request
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,1 @@
+"""The outside: experiment files, overrides and the commands."""

@@ -1,0 +1,122 @@
+"""The command line. Each command imports what it needs, so that help and listings are instant."""
+
+import argparse
+import ctypes
+import os
+import platform
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+from jaxgan.errors import Diverged, InputError, Stopped
+from jaxgan.shell import bundled
+
+EXIT_CODES = "exit codes: 0 finished, 2 bad input, 3 diverged, 75 stopped and saved"
+
+
+def main() -> None:
+    """The program: `run`, and the changes to the whole process that a library must not make."""
+    _keep_freed_memory()
+    # Until the loop takes these over there is nothing to save, and every write is safe to cut short.
+    if sys.argv[1:2] == ["train"]:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: os._exit(Stopped.exit_code))
+    code = run(sys.argv[1:])
+    if code == Stopped.exit_code:
+        os._exit(code)  # an orderly exit would wait for a compilation that is under way
+    sys.exit(code)
+
+
+def run(argv: Sequence[str]) -> int:
+    parser = _parser()
+    arguments, rest = parser.parse_known_args(argv)
+    # argparse cannot collect overrides that come after an option.
+    if unknown := [word for word in rest if word.startswith("-") or "overrides" not in arguments]:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    arguments.overrides = [*getattr(arguments, "overrides", []), *rest]
+    try:
+        arguments.command(arguments)
+    except (InputError, Diverged, Stopped) as error:
+        with suppress(OSError):
+            print(error if isinstance(error, Stopped) else f"error: {error}", file=sys.stderr, flush=True)
+        return error.exit_code
+    return 0
+
+
+def _list(_: argparse.Namespace) -> None:
+    for name, path in bundled.bundled().items():
+        print(f"{name:<16}{bundled.headline(path)}")
+
+
+def _train(arguments: argparse.Namespace) -> None:
+    from jaxgan.shell.api import train
+    from jaxgan.shell.dry_run import dry_run
+
+    (dry_run if arguments.dry_run else train)(arguments.experiment, arguments.workdir, arguments.overrides)
+
+
+def _sample(arguments: argparse.Namespace) -> None:
+    from jaxgan.shell.save_samples import save_samples
+
+    save_samples(arguments.run, arguments.out, arguments.count, arguments.seed, arguments.label)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(InputError.exit_code, f"error: {message}. See `{self.prog} --help`.\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    layout = argparse.RawDescriptionHelpFormatter
+    epilog = f"example:\n  jaxgan train quickstart\n\n{EXIT_CODES}"
+    parser = _Parser("jaxgan", description="Train GANs in JAX.", epilog=epilog, formatter_class=layout)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(
+        name: str, function: Callable[..., None], purpose: str, example: str
+    ) -> argparse.ArgumentParser:
+        epilog = f"example:\n  jaxgan {name} {example}".rstrip()
+        added = commands.add_parser(
+            name, help=purpose, description=purpose, epilog=epilog, formatter_class=layout
+        )
+        added.set_defaults(command=function)
+        return added
+
+    command("list", _list, "List the bundled experiments.", "")
+
+    example = "quickstart steps=500 generator.optimizer.learning_rate=1e-3"
+    train = command("train", _train, "Train an experiment, or resume it.", example)
+    train.add_argument("experiment", help="a bundled experiment's name, or the path of a Python file")
+    train.add_argument(
+        "overrides", nargs="*", default=[], metavar="KEY=VALUE", help="a setting, by its dotted path"
+    )
+    train.add_argument(
+        "--workdir", type=Path, metavar="DIR", help="the run folder (default: one under runs/)"
+    )
+    train.add_argument(
+        "--dry-run", action="store_true", help="print every setting, the shapes and the counts"
+    )
+
+    example = "runs/quickstart --count 100 --seed 1 --out digits.png"
+    sample = command("sample", _sample, "Make images with a run's generator.", example)
+    sample.add_argument("run", type=Path, help="a run folder; opening it runs the experiment file in it")
+    sample.add_argument("--count", type=int, default=100, metavar="N", help="how many images (default: 100)")
+    sample.add_argument("--seed", type=int, default=0, metavar="S", help="which images (default: 0)")
+    kinds = "a grid (.png), an array (.npz), a latent walk (.gif) or a folder of PNGs (default: samples.png)"
+    sample.add_argument("--out", default="samples.png", metavar="PATH", help=kinds)
+    sample.add_argument("--label", metavar="L", help="a class's name or number, for a conditional run")
+    return parser
+
+
+def _keep_freed_memory() -> None:
+    """XLA allocates its scratch memory anew for every call, and glibc would hand it back to the system each time.
+
+    The page faults that follow are a quarter to a half of a step on CPU.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max, arena_max = -1, -4, -8
+        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
+            ctypes.CDLL(None).mallopt(option, value)

@@ -1,0 +1,77 @@
+"""`KEY=VALUE` overrides, where the key is a dotted path into the experiment."""
+
+import functools
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+from jaxgan.errors import InputError, require, suggest
+from jaxgan.settings import NO_DEFAULT, Setting, children, replace
+from jaxgan.shell import values
+from jaxgan.shell.values import Names
+
+Key = tuple[str, ...]
+
+
+def split(overrides: Sequence[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        require(
+            key and equals, f"Cannot read {override}. Write an override as KEY=VALUE, such as steps=1000."
+        )
+        require(found.setdefault(key, text) == text, f"{key} is given twice, as {found[key]} and as {text}.")
+    return found
+
+
+def apply(experiment: Any, overrides: Sequence[str], names: Names) -> Any:
+    """The experiment with the overrides. Values may use `names`, which are those of the experiment's file."""
+    given = {tuple(key.split(".")): text for key, text in split(overrides).items()}
+    return _override(experiment, given, (), names)
+
+
+def _override(node: Any, given: dict[Key, str], above: Key, names: Names) -> Any:
+    """Changes all of a node's children at once, so that it is never checked with half of its changes."""
+    settings, changes, removed = children(node), {}, []
+    is_terms = above[-1:] == ("terms",)  # terms alone can be added and removed
+    for name in dict.fromkeys(key[0] for key in given):
+        here, text = (*above, name), given.get((name,))
+        below = {key[1:]: text for key, text in given.items() if key[0] == name and key[1:]}
+        removes = is_terms and text is not None and text.lower() == "none"
+        if name not in settings and (not is_terms or text is None or removes):
+            raise InputError(f"There is no setting {'.'.join(here)}. {_hint(node, name, above)}")
+        if removes:
+            require(not below, f"{'.'.join(here)} is removed, so nothing under it can be set.")
+            removed.append(name)
+            continue
+        setting = settings.get(name, Setting(lambda record: None))
+        value = setting.value
+        if text is not None:  # before what lies under it, whatever their order on the command line
+            try:
+                value = values.read(text, setting._replace(annotation=_annotation(node, setting)), names)
+            except InputError as error:
+                raise InputError(f"Cannot use {'.'.join(here)}={text}. {error}") from None
+        changes[name] = _override(value, below, here, names) if below else value
+    node = replace(node, changes) if changes else node
+    return {name: term for name, term in node.items() if name not in removed} if removed else node
+
+
+def _hint(node: Any, name: str, above: Key) -> str:
+    def paths(node: Any, above: Key) -> list[Key]:
+        found = children(node).items()
+        return [path for key, child in found for path in ((*above, key), *paths(child.value, (*above, key)))]
+
+    if deeper := [".".join(path) for path in paths(node, above) if path[-1] == name]:
+        return f"Did you mean {' or '.join(deeper)}?"
+    return suggest(name, children(node)) or "Only dataclasses, dicts, functions and Call(...) hold settings."
+
+
+def _annotation(node: Any, setting: Setting) -> Any:
+    """A setting's declared type, also where `from __future__ import annotations` has made it a string."""
+    if not isinstance(setting.annotation, str):
+        return setting.annotation
+    owner = node.func if isinstance(node, functools.partial) else node
+    try:
+        return eval(setting.annotation, getattr(inspect.getmodule(owner), "__dict__", {}))
+    except (NameError, AttributeError):  # imported for type checkers only
+        return NO_DEFAULT

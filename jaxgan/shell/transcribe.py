@@ -1,0 +1,113 @@
+"""Writing an experiment file for an experiment that was built in Python, so that its run can be opened."""
+
+import ast
+import functools
+import sys
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxgan.run.experiment import Experiment
+from jaxgan.run.folder import Source
+from jaxgan.settings import children, is_dataclass, is_function, is_plain, locate
+from jaxgan.shell.sources import with_imports
+
+_SCRIPT = "_script"  # the copy of the running script
+_HEADER = '"""Written by jaxgan from an experiment built in Python. `...` stands for what has no importable name."""'
+
+
+class Transcript:
+    """An experiment as Python source."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self._modules: set[str] = set()
+        self._nameless = 0
+        for part in (experiment.generator.network, experiment.latent, experiment.pixels):
+            self._write(part)
+        self.can_sample = not self._nameless
+        self._body = self._write(experiment)
+
+    def source(self) -> Source:
+        imports = "".join(f"import {module}\n" for module in sorted(self._modules))
+        files = {"_experiment.py": f"{_HEADER}\n\n{imports}\nexperiment = {self._body}\n".encode()}
+        for module in sorted(self._modules):
+            if module == _SCRIPT:
+                script = Path(sys.modules["__main__"].__file__ or "")
+                files |= with_imports(script.parent, {f"{_SCRIPT}.py": script.read_bytes()})
+            elif root := _users_folder(module):
+                found = with_imports(root, {"": f"import {module}".encode()})
+                files |= {name: content for name, content in found.items() if name}
+        return Source("_experiment.py", files)
+
+    def _write(self, value: Any, indent: str = "\n") -> str:
+        inner = indent + "    "
+
+        def block(opening: str, items: list[str], closing: str) -> str:
+            return (
+                opening + "".join(f"{inner}{item}," for item in items) + (indent if items else "") + closing
+            )
+
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, float) and not np.isfinite(value):
+            return f'float("{value}")'
+        if type(value) in (tuple, list):
+            items = "".join(f"{self._write(item, indent)}, " for item in value).rstrip()
+            return f"({items})" if isinstance(value, tuple) else f"[{items}]"
+        if is_plain(value):
+            return repr(value)
+        if type(value) is dict:
+            return block("{", [f"{self._write(k)}: {self._write(v, inner)}" for k, v in value.items()], "}")
+        if is_function(value) or isinstance(value, type):
+            return self._name(value)
+        if isinstance(value, functools.partial) and (function := self._write(value.func)) != "...":
+            arguments = [function, *(self._write(item, inner) for item in value.args)]
+            arguments += [f"{name}={self._write(item, inner)}" for name, item in value.keywords.items()]
+            return block(f"{self._name(type(value))}(", arguments, ")")
+        if is_dataclass(value) and (name := self._name(type(value))) != "...":
+            fields = {k: s.value for k, s in children(value).items() if s.value is not s.default}
+            return block(f"{name}(", [f"{k}={self._write(v, inner)}" for k, v in fields.items()], ")")
+        return self._name(None)
+
+    def _name(self, thing: Any) -> str:
+        module, name = locate(thing) if thing is not None else ("", "")
+        if thing is None or getattr(sys.modules.get(module), name, None) is not thing:
+            self._nameless += 1
+            return "..."
+        if module.startswith("__"):
+            if module != "__main__" or not _script_is_guarded():
+                return self._name(None)
+            module = _SCRIPT
+        self._modules.add(module)
+        return f"{module}.{name}"
+
+
+def _script_is_guarded() -> bool:
+    """Whether the running script can be imported without running again what it is running now."""
+    script = sys.modules["__main__"]
+    frame: Any = sys._getframe()
+    while frame and not (frame.f_globals is vars(script) and frame.f_code.co_name == "<module>"):
+        frame = frame.f_back
+    if frame is None or not Path(getattr(script, "__file__", "")).is_file():
+        return False
+    return any(
+        isinstance(node, ast.If)
+        and "__name__" in ast.unparse(node.test)
+        and node.lineno <= frame.f_lineno <= (node.end_lineno or 0)
+        for node in ast.parse(Path(script.__file__ or "").read_bytes()).body
+    )
+
+
+def _users_folder(module: str) -> Path | None:
+    """The folder from which a module was imported, unless it is installed."""
+    file = getattr(sys.modules[module], "__file__", None)
+    if file is None or module.partition(".")[0] == "jaxgan":
+        return None
+    path = Path(file)
+    if {"site-packages", "dist-packages"} & set(path.parts) or path.is_relative_to(
+        sysconfig.get_path("stdlib")
+    ):
+        return None
+    return path.parents[module.count(".") + (path.name == "__init__.py")]
