@@ -37,13 +37,7 @@ def networks() -> tuple[nn.Module, nn.Module]:
         *(nn.ZeroPad2d((1, 2, 1, 2)), nn.Conv2d(32, 1, 4), nn.Tanh()),
     )
     critic = nn.Sequential(
-        *(
-            nn.Conv2d(1, 64, 4, 2, 1),
-            nn.ReLU(True),
-            nn.Conv2d(64, 128, 4, 2, 1),
-            nn.ReLU(True),
-            ChannelsLast(),
-        ),
+        *(nn.Conv2d(1, 64, 4, 2, 1), nn.ReLU(True), nn.Conv2d(64, 128, 4, 2, 1), nn.ReLU(True), ChannelsLast()),
         *(nn.Linear(6272, 1024, bias=False), norm(nn.BatchNorm1d, 1024), nn.ReLU(True), nn.Linear(1024, 1)),
     )
     for network in (generator, critic):
@@ -56,9 +50,7 @@ def networks() -> tuple[nn.Module, nn.Module]:
 
 
 def weighted(network: nn.Module) -> list[nn.Module]:
-    return [
-        layer for layer in network.modules() if isinstance(layer, nn.Linear | nn.Conv2d | nn.ConvTranspose2d)
-    ]
+    return [layer for layer in network.modules() if isinstance(layer, nn.Linear | nn.Conv2d | nn.ConvTranspose2d)]
 
 
 def trained(network: nn.Module) -> list[Tensor]:

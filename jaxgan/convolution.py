@@ -122,10 +122,22 @@ def _transpose(cotangent: Array, a: Any, b: Any, *, unknown: int, geometry: Geom
     return [result, None] if ad.is_undefined_primal(a) else [None, result]
 
 
-def _vmap(_: Any, operands: Sequence[Array], axes: Sequence[int | None], **params: Any) -> tuple[Array, Any]:
+def _vmap(
+    _: Any, operands: Sequence[Array], axes: Sequence[int | None], *, unknown: int, geometry: Geometry
+) -> tuple[Array, int | None]:
     if all(axis is None for axis in axes):
-        return _solve(*operands, **params), None
-    return jax.vmap(partial(_solve_on_cpu, **params), tuple(axes))(*operands), 0
+        return _solve(*operands, unknown=unknown, geometry=geometry), None
+    data = 0 if unknown == Y else 1
+    if unknown == W or axes[1 - data] is not None:  # a kernel for each
+        solve = partial(solve_with_xla, unknown=unknown, geometry=geometry)
+        return jax.vmap(solve, tuple(axes))(*operands), 0
+    # Batches that share a kernel are one larger batch.
+    stacked = jnp.moveaxis(operands[data], axes[data] or 0, 0)
+    x, w, y = geometry.shapes
+    count = len(stacked) * x[0]
+    merged = [stacked.reshape(count, *stacked.shape[2:]) if i == data else operands[i] for i in (0, 1)]
+    larger = geometry._replace(shapes=((count, *x[1:]), w, (count, *y[1:])))
+    return _solve(*merged, unknown=unknown, geometry=larger).reshape(len(stacked), *geometry.shapes[unknown]), 0
 
 
 def _result_type(a: Any, b: Any, *, unknown: int, geometry: Geometry) -> Any:

@@ -33,9 +33,7 @@ class Setting(NamedTuple):
 
     @property
     def is_default(self) -> bool:
-        return self.value is self.default or (
-            is_plain(self.value) and _json(self.value) == _json(self.default)
-        )
+        return self.value is self.default or (is_plain(self.value) and _json(self.value) == _json(self.default))
 
 
 def is_plain(value: Any) -> bool:
@@ -63,9 +61,7 @@ def children(node: Any) -> dict[str, Setting]:
     if isinstance(node, functools.partial) or is_function(node):
         bound = _bind(node)
         return {
-            name: Setting(
-                bound.arguments.get(name, parameter.default), parameter.default, parameter.annotation
-            )
+            name: Setting(bound.arguments.get(name, parameter.default), parameter.default, parameter.annotation)
             for name, parameter in bound.signature.parameters.items()
             if name in bound.arguments or parameter.default is not NO_DEFAULT
         }
@@ -107,9 +103,7 @@ class Entry(NamedTuple):
     chosen: bool  # the experiment sets it: it is neither a default nor the inside of a closure
 
 
-def describe(
-    node: Any, prefix: str = "", chosen: bool = True, above: tuple[int, ...] = ()
-) -> Iterator[Entry]:
+def describe(node: Any, prefix: str = "", chosen: bool = True, above: tuple[int, ...] = ()) -> Iterator[Entry]:
     """Every setting under a node, by dotted path. Functions and objects stand as their qualified names."""
     if id(node) in above:  # a function that refers to itself
         return
@@ -125,15 +119,14 @@ def locate(thing: Any) -> tuple[str, str]:
 
     Runs record this, so that moving a definition inside a library does not change their settings.
     """
-    name = getattr(thing, "__qualname__", thing.__name__)
-    parts = (getattr(thing, "__module__", None) or "").split(".")
+    short, parts = thing.__name__, (getattr(thing, "__module__", None) or "").split(".")
     homes = [".".join(parts[: length + 1]) for length in range(len(parts))]
     if parts[0] in ("jax", ""):
         homes[1:1] = ["jax.nn", "jax.nn.initializers", "jax.numpy"]
     for home in homes:
-        if getattr(sys.modules.get(home), thing.__name__, None) is thing:
-            return home, thing.__name__
-    return ".".join(parts), name
+        if getattr(sys.modules.get(home), short, None) is thing:
+            return home, short
+    return ".".join(parts), getattr(thing, "__qualname__", short)
 
 
 def _json(value: Any) -> Any:

@@ -53,9 +53,7 @@ class Dataset:
         return len(self.images)
 
     def part(self, rows: slice, name: str) -> "Dataset":
-        return Dataset(
-            self.images[rows], None if self.labels is None else self.labels[rows], self.classes, name
-        )
+        return Dataset(self.images[rows], None if self.labels is None else self.labels[rows], self.classes, name)
 
     @cached_property
     def summary(self) -> Summary:

@@ -80,6 +80,6 @@ def read_idx(path: Path) -> np.ndarray:
         content = gzip.decompress(content) if content[:2] == b"\x1f\x8b" else content
         require(len(content) > 4 and content[:3] == b"\0\0\x08", "it does not start as one")
         shape = np.frombuffer(content, ">u4", count=content[3], offset=4)
-        return np.frombuffer(content, np.uint8, offset=4 + shape.nbytes).reshape(shape)
+        return np.frombuffer(content, np.uint8, offset=4 + shape.nbytes).reshape(shape.tolist())
     except (OSError, EOFError, ValueError, zlib.error) as error:
         raise InputError(f"{path} is not a whole IDX file ({error}). Replace it.") from error

@@ -46,9 +46,7 @@ def forward(
     # Flax serves any other stream from "params", so noise that a network draws itself differs on each device.
     rngs = {name: derive(key, name, shard.index) for name in ("params", "dropout")} | {_SHARED: key}
     with nn.intercept_methods(intercept):
-        output, new_stats = network.apply(
-            {"params": params, **stats}, *inputs, rngs=rngs, mutable=list(stats)
-        )
+        output, new_stats = network.apply({"params": params, **stats}, *inputs, rngs=rngs, mutable=list(stats))
     return output, dict(new_stats)
 
 

@@ -1,6 +1,7 @@
 """What one player minimises in one phase: the forward pass, and the terms that read its record."""
 
 import dataclasses
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -40,9 +41,7 @@ def objective(
     known = list(dict.fromkeys([ADVERSARIAL, *values, *terms]))
     chosen = known if getattr(phase, name) is True else getattr(phase, name)
     for label in chosen:
-        require(
-            label in known, f"A phase names {label}, which is no term of the {name}. {suggest(label, known)}"
-        )
+        require(label in known, f"A phase names {label}, which is no term of the {name}. {suggest(label, known)}")
     values = {part: value for part, value in values.items() if ADVERSARIAL in chosen or part in chosen}
 
     for label in filter(chosen.__contains__, terms):
@@ -53,9 +52,7 @@ def objective(
         else:
             values[label] = terms[label](own)
     for label, value in values.items():
-        require(
-            jnp.shape(value) == (), f"The {name}'s term {label} has shape {jnp.shape(value)}. Take its mean."
-        )
+        require(jnp.shape(value) == (), f"The {name}'s term {label} has shape {jnp.shape(value)}. Take its mean.")
     values = {label: jnp.asarray(value, float) for label, value in values.items()}
     return jnp.asarray(sum(values.values())), Outcome(values, stats[name], states)
 
@@ -76,8 +73,8 @@ def _record(
     def generate(z: Array, labels: Array | None) -> tuple[Array, Tree]:
         return run("generator", inputs.key, z, labels, real.shape[1:])
 
-    def discriminate(x: Array, labels: Array | None, purpose: str) -> tuple[Outputs, Tree]:
-        output, stats = run("discriminator", derive(key, purpose), x, labels)
+    def discriminate(x: Array, key: Array, labels: Array | None) -> tuple[Outputs, Tree]:
+        output, stats = run("discriminator", key, x, labels)
         return _outputs(output, len(x)), stats
 
     fake, generator_stats = generate(inputs.z, labels)
@@ -85,8 +82,14 @@ def _record(
         fake.shape == real.shape,
         f"The generator makes examples of shape {fake.shape[1:]}, and the data's are {real.shape[1:]}.",
     )
-    real_outputs, real_stats = discriminate(real, labels, "real")
-    fake_outputs, fake_stats = discriminate(fake, labels, "fake")
+    sides = [(real, derive(key, "real")), (fake, derive(key, "fake"))]
+    if phase.discriminator is True and not phase.generator:
+        # Both passes are needed, forward and back, so one product can serve them and read each weight once.
+        both = jax.vmap(discriminate, (0, 0, None))(*jax.tree.map(lambda *pair: jnp.stack(pair), *sides), labels)
+        passes = [jax.tree.map(itemgetter(side), both) for side in (0, 1)]
+    else:
+        passes = [discriminate(*side, labels) for side in sides]
+    (real_outputs, real_stats), (fake_outputs, fake_stats) = passes
     # Reals and fakes are normalised apart. Both passes start from the stored statistics, and count equally.
     discriminator_stats = jax.tree.map(lambda a, b: (a + b) / 2 if is_float(a) else a, real_stats, fake_stats)
     record = Record(
@@ -97,7 +100,7 @@ def _record(
         real_outputs=real_outputs,
         fake_outputs=fake_outputs,
         generate=lambda z, labels: generate(z, labels)[0],
-        discriminate=lambda x, labels: discriminate(x, labels, "terms")[0],
+        discriminate=lambda x, labels: discriminate(x, derive(key, "terms"), labels)[0],
         params=params,
         step=state.step,
         key=key,
@@ -132,8 +135,5 @@ def _like(old: Tree, new: Tree, owner: str) -> Tree:
     def types(tree: Tree) -> Tree:
         return jax.tree.map(lambda x: f"{jax.typeof(x).dtype}{list(jnp.shape(x))}", tree)
 
-    require(
-        types(old) == types(new),
-        f"{owner} turns its state from {types(old)} into {types(new)}. Keep one type.",
-    )
+    require(types(old) == types(new), f"{owner} turns its state from {types(old)} into {types(new)}. Keep one type.")
     return new

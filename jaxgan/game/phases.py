@@ -23,13 +23,9 @@ class Phase:
 
     def __post_init__(self) -> None:
         for terms in (self.generator, self.discriminator):
-            require(
-                isinstance(terms, bool | tuple), f"A phase takes True or a tuple of names, not {terms!r}."
-            )
+            require(isinstance(terms, bool | tuple), f"A phase takes True or a tuple of names, not {terms!r}.")
         require(self.players, "A phase must update the generator, the discriminator or both.")
-        require(
-            set(self.inference) <= set(PLAYERS), f"inference takes names from {PLAYERS}: {self.inference!r}."
-        )
+        require(set(self.inference) <= set(PLAYERS), f"inference takes names from {PLAYERS}: {self.inference!r}.")
 
     @property
     def players(self) -> list[str]:
@@ -46,9 +42,7 @@ class Alternating:
     fresh: bool = True
 
     def __post_init__(self) -> None:
-        require(
-            min(self.critic_steps, self.generator_steps) > 0, "Each player needs at least 1 update a step."
-        )
+        require(min(self.critic_steps, self.generator_steps) > 0, "Each player needs at least 1 update a step.")
 
     def __call__(self, step: int) -> tuple[Phase, ...]:
         critic, generator = [False] * self.critic_steps, [True] * self.generator_steps

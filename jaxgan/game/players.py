@@ -50,9 +50,7 @@ class Game:
     ema: float | None = None  # the decay, for each step, of an average of the generator's parameters
 
     def __post_init__(self) -> None:
-        require(
-            self.ema is None or 0 <= self.ema < 1, f"ema must be from 0 to under 1, or None, not {self.ema}."
-        )
+        require(self.ema is None or 0 <= self.ema < 1, f"ema must be from 0 to under 1, or None, not {self.ema}.")
         _check_takes("loss", self.loss, "real", "fake")
         _check_takes("latent", self.latent, "key")
         _check_takes("updates", self.updates, "step")

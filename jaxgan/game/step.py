@@ -74,9 +74,7 @@ def train_step(
         updated: dict[str, Any] = {}
         for name in phase.players:
             held = getattr(state, name)
-            found = jax.grad(objective, has_aux=True)(
-                held.params, name, game, phase, state, inputs, key, shard
-            )
+            found = jax.grad(objective, has_aux=True)(held.params, name, game, phase, state, inputs, key, shard)
             gradient, outcome = shard.average(found)
             params, optimizer = _descend(getattr(game, name), held, gradient)
             updated[name] = PlayerState(params, outcome.stats, optimizer, outcome.terms)

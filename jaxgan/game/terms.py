@@ -84,13 +84,7 @@ class L2:
         require(layers, "L2 found no parameter named kernel in the network.")
         names = sorted({name for layer in layers for name in layer})
         for name in self.skip:
-            require(
-                name in names, f"L2 is to skip the layer {name}, and there is none. {suggest(name, names)}"
-            )
+            require(name in names, f"L2 is to skip the layer {name}, and there is none. {suggest(name, names)}")
         kinds = ("kernel", "bias") if self.biases else ("kernel",)
         paths = [(*layer, kind) for layer in layers if set(layer).isdisjoint(self.skip) for kind in kinds]
-        return (
-            self.weight
-            / 2
-            * optax.tree.norm([params[path] for path in paths if path in params], squared=True)
-        )
+        return self.weight / 2 * optax.tree.norm([params[path] for path in paths if path in params], squared=True)

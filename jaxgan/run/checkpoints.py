@@ -32,9 +32,7 @@ def unflatten(arrays: Arrays, like: Any) -> Any:
     """The arrays as a tree like this one, which they must fit exactly."""
     wanted = {_names(path): leaf for path, leaf in jax.tree.leaves_with_path(jax.eval_shape(_raw, like))}
     for path in [*wanted, *arrays]:
-        saved, needed = (
-            f"{t[path].dtype}{list(t[path].shape)}" if path in t else "absent" for t in (arrays, wanted)
-        )
+        saved, needed = (f"{t[path].dtype}{list(t[path].shape)}" if path in t else "absent" for t in (arrays, wanted))
         require(
             saved == needed,
             f"The checkpoint does not fit the experiment: {'.'.join(path)} is {saved} there and {needed} here.\n"
@@ -43,7 +41,7 @@ def unflatten(arrays: Arrays, like: Any) -> Any:
 
     def restored(path: Any, leaf: Any) -> Any:
         array = arrays[_names(path)]
-        return jax.random.wrap_key_data(array, dtype=leaf.dtype) if _is_key(leaf) else array
+        return jax.random.wrap_key_data(jax.numpy.asarray(array), dtype=leaf.dtype) if _is_key(leaf) else array
 
     return jax.tree.map_with_path(restored, like)
 
@@ -87,9 +85,7 @@ def restore(folder: Path) -> tuple[int, Arrays] | None:
             raise
         except Exception as error:  # damage can make Orbax raise anything
             warn(f"The checkpoint {folder / str(step)} is damaged, and is passed over: {_cause(error)}.")
-    require(
-        not saved, f"Every checkpoint in {folder} is damaged. Restore one, or move them away to start afresh."
-    )
+    require(not saved, f"Every checkpoint in {folder} is damaged. Restore one, or move them away to start afresh.")
     return None
 
 

@@ -22,13 +22,7 @@ def warn(message: str) -> None:
 class Progress:
     def __init__(self, start: int, total: int) -> None:
         self._bar = tqdm(
-            initial=start,
-            total=total,
-            unit="step",
-            file=sys.stdout,
-            disable=None,
-            dynamic_ncols=True,
-            smoothing=0.05,
+            initial=start, total=total, unit="step", file=sys.stdout, disable=None, dynamic_ncols=True, smoothing=0.05
         )
         self._total, self._since = total, (start, time.perf_counter())
 
@@ -36,9 +30,7 @@ class Progress:
         self._bar.update()
 
     def report(self, step: int, metrics: dict[str, float]) -> None:
-        losses = "  ".join(
-            f"{name[0].upper()} {metrics[name]:.4g}" for name in metrics if name.endswith("/loss")
-        )
+        losses = "  ".join(f"{name[0].upper()} {metrics[name]:.4g}" for name in metrics if name.endswith("/loss"))
         if not self._bar.disable:
             self._bar.set_postfix_str(losses)
             return

@@ -98,12 +98,8 @@ class Stepper:
 
         def step(state: State, data: tuple[Array, Array | None], rows: list[Array]) -> tuple[State, Metrics]:
             images, labels = data
-            batches = [
-                experiment.batch(images[r], None if labels is None else labels[r], classes) for r in rows
-            ]
-            return train_step(
-                experiment, program.phases, state, batches, axis=AXIS, ends_step=program.ends_step
-            )
+            batches = [experiment.batch(images[r], None if labels is None else labels[r], classes) for r in rows]
+            return train_step(experiment, program.phases, state, batches, axis=AXIS, ends_step=program.ends_step)
 
         mapped = jax.pmap(step, AXIS, in_axes=(None, None, 0), out_axes=None, donate_argnums=0)
         rows = [np.zeros(experiment.batch_size, "int32") for _ in _streams(program.phases)]
@@ -112,9 +108,7 @@ class Stepper:
     def _draw(self, stream: int) -> np.ndarray:
         number = self._drawn[stream]
         self._drawn[stream] += 1
-        return batch_rows(
-            len(self._dataset), self._experiment.batch_size, number, self._experiment.seed, stream
-        )
+        return batch_rows(len(self._dataset), self._experiment.batch_size, number, self._experiment.seed, stream)
 
     def _shard(self, batches: list[np.ndarray]) -> list[np.ndarray]:
         return [rows.reshape(self._devices, -1) for rows in batches]

@@ -51,10 +51,7 @@ class RunFolder:
             found = int(config["jaxgan_format"])
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"{self._config} is damaged, or is not jaxgan's ({error!r}).") from error
-        require(
-            found <= FORMAT,
-            f"{self.path} has format {found}, and this jaxgan reads up to {FORMAT}. Upgrade it.",
-        )
+        require(found <= FORMAT, f"{self.path} has format {found}, and this jaxgan reads up to {FORMAT}. Upgrade it.")
         return config
 
     @contextmanager
@@ -71,9 +68,7 @@ class RunFolder:
             try:
                 lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
             except filelock.Timeout:
-                raise InputError(
-                    f"Another process is training in {self.path}. Wait for it, or stop it."
-                ) from None
+                raise InputError(f"Another process is training in {self.path}. Wait for it, or stop it.") from None
         with lock:
             yield
 
@@ -84,22 +79,16 @@ class RunFolder:
         config = self.read_config()
         changes = differences(config["settings"], settings, ignore=(*PACING, "data", "split"))
         if (old := summary_of(config)).fingerprint != data.fingerprint or old.classes != data.classes:
-            changes.insert(
-                0, f"data was ({old}, {old.fingerprint[:8]}) and is ({data}, {data.fingerprint[:8]})"
-            )
+            changes.insert(0, f"data was ({old}, {old.fingerprint[:8]}) and is ({data}, {data.fingerprint[:8]})")
         require(
             not changes,
             f"{self.path} holds another run: {summarise(changes)}.\nUndo that to resume, or choose another --workdir.",
         )
         if config["source"]["folder"] != source.folder:
             before = self.path / config["source"]["folder"]
-            warn(
-                f"The experiment's source has changed, though not its settings. The earlier one is in {before}."
-            )
+            warn(f"The experiment's source has changed, though not its settings. The earlier one is in {before}.")
         now = _environment()
-        if moved := [
-            f"{k} {was} -> {now[k]}" for k, was in config["environment"].items() if now.get(k, was) != was
-        ]:
+        if moved := [f"{k} {was} -> {now[k]}" for k, was in config["environment"].items() if now.get(k, was) != was]:
             warn(f"Resuming in another environment ({', '.join(moved)}), so the last bits may differ.")
 
     def write_config(self, settings: list[Entry], data: Summary, source: Source) -> None:
@@ -115,9 +104,7 @@ class RunFolder:
         files.write(self._config, json.dumps(config, indent=2).encode() + b"\n")
 
     def mark_diverged(self, step: int, message: str, source: Source) -> None:
-        files.write(
-            self._diverged, json.dumps({"step": step, "message": message, "source": source.folder}).encode()
-        )
+        files.write(self._diverged, json.dumps({"step": step, "message": message, "source": source.folder}).encode())
 
     def check_not_diverged(self, steps: int, source: Source) -> None:
         """Training is deterministic, so a requeued job would only diverge again, unless its code has changed."""
@@ -126,13 +113,12 @@ class RunFolder:
             if mark["source"] != source.folder:
                 self._diverged.unlink()
             elif steps >= mark["step"]:
-                raise Diverged(
-                    f"{mark['message']}\nChange a setting, or delete {self._diverged} to try again."
-                )
+                raise Diverged(f"{mark['message']}\nChange a setting, or delete {self._diverged} to try again.")
 
 
 def summary_of(config: Config) -> Summary:
-    return Summary(**{k: tuple(v) if isinstance(v, list) else v for k, v in config["data"].items()})
+    fields: Config = {name: tuple(x) if isinstance(x, list) else x for name, x in config["data"].items()}
+    return Summary(**fields)
 
 
 def differences(recorded: dict[str, Any], settings: list[Entry], ignore: tuple[str, ...] = ()) -> list[str]:

@@ -14,10 +14,7 @@ class Log:
     """The log of a run that goes on from `step`. What was logged past that step is about to happen again."""
 
     def __init__(self, folder: Path, step: int, including: bool) -> None:
-        self._path, self._events = (
-            folder / "metrics.jsonl",
-            folder / "tensorboard" / "events.out.tfevents.jaxgan",
-        )
+        self._path, self._events = (folder / "metrics.jsonl", folder / "tensorboard" / "events.out.tfevents.jaxgan")
         rows = [row for row in read(self._path) if row["step"] < step or (including and row["step"] == step)]
         files.write(self._path, b"".join(map(_line, rows)))
         files.write(self._events, b"".join(map(_event, rows)))

@@ -47,11 +47,7 @@ def train(experiment: Experiment, source: Source, folder: RunFolder) -> None:
             message = f"Training diverged at step {loop.checked}: {error}"
             folder.mark_diverged(loop.checked, message, source)
             saved = checkpoints.steps(folder.checkpoints)
-            kept = (
-                f"The checkpoint of step {saved[-1]} is kept."
-                if saved
-                else "No checkpoint was due before it."
-            )
+            kept = f"The checkpoint of step {saved[-1]} is kept." if saved else "No checkpoint was due before it."
             raise Diverged(f"{message}\n{kept} Try a lower learning rate or another loss.") from None
     say(f"Finished {experiment.steps:,} steps. Pictures: {loop.grid_path}")
 
@@ -76,9 +72,7 @@ def _first_state(experiment: Experiment, dataset: Dataset, folder: RunFolder) ->
 
 
 class _Loop:
-    def __init__(
-        self, experiment: Experiment, dataset: Dataset, folder: RunFolder, stepper: Stepper, state: State
-    ):
+    def __init__(self, experiment: Experiment, dataset: Dataset, folder: RunFolder, stepper: Stepper, state: State):
         self.experiment, self.folder, self.stepper, self.state = experiment, folder, stepper, state
         self.classes, self.sampler = len(dataset.classes), Sampler(experiment, dataset.summary)
         self.step = self.checked = int(state.step)
@@ -96,9 +90,7 @@ class _Loop:
                 self.state, metrics = self.stepper.step(self.state, self.step, stop.wait)
                 self.step += 1
                 self.unchecked.append(metrics)
-                self.check(
-                    through=self.step - 1
-                )  # one step behind, so that the devices never wait for the host
+                self.check(through=self.step - 1)  # one step behind, so that the devices never wait for the host
                 progress.advance()
                 if self.due(experiment.log_every):
                     self.check(through=self.step)

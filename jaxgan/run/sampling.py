@@ -40,11 +40,7 @@ class Sampler:
         self._experiment, self._data = experiment, data
         self._network, self._latent = build(experiment.generator.network), build(experiment.latent)
         jit = partial(jax.jit, compiler_options=DETERMINISTIC)
-        self._draw, self._measure, self._generate = (
-            jit(self._latents),
-            jit(self._statistics),
-            jit(self._pixels),
-        )
+        self._draw, self._measure, self._generate = (jit(self._latents), jit(self._statistics), jit(self._pixels))
 
     def weights_in(self, state: Arrays) -> Weights:
         """The generator in a state's arrays: the average of its parameters, where there is one."""
@@ -82,23 +78,17 @@ class Sampler:
             raise Diverged("The generator's images are not finite.")
         return np.asarray(images)
 
-    def chunks(
-        self, weights: Weights, count: int, seed: int, labels: np.ndarray | None
-    ) -> Iterator[np.ndarray]:
+    def chunks(self, weights: Weights, count: int, seed: int, labels: np.ndarray | None) -> Iterator[np.ndarray]:
         """`count` uint8 images, a chunk at a time."""
         for chunk, first in enumerate(range(0, count, CHUNK)):
             some = None if labels is None else np.resize(labels[first : first + CHUNK], CHUNK)
             yield self.images(weights, self.latents(seed, chunk, some))[: count - first]
 
-    def walk(
-        self, weights: Weights, count: int, seed: int, labels: np.ndarray | None
-    ) -> Iterator[np.ndarray]:
+    def walk(self, weights: Weights, count: int, seed: int, labels: np.ndarray | None) -> Iterator[np.ndarray]:
         """Frames of `count` images, whose latents move in straight lines round a loop that starts at `chunks`."""
         chunks = range(-(-count // CHUNK))
         labels = None if labels is None else np.resize(labels, CHUNK)
-        stops = [
-            [self.latents(seed, stop * len(chunks) + c, labels) for c in chunks] for stop in range(WALK_STOPS)
-        ]
+        stops = [[self.latents(seed, stop * len(chunks) + c, labels) for c in chunks] for stop in range(WALK_STOPS)]
         for starts, ends in zip(stops, [*stops[1:], stops[0]], strict=True):
             for t in np.arange(WALK_FRAMES) / WALK_FRAMES:
                 trios = zip(stops[0], starts, ends, strict=True)

@@ -28,9 +28,7 @@ class StopRequest:
 def stop_requests() -> Iterator[StopRequest]:
     request = StopRequest()
     numbers = SIGNALS if threading.current_thread() is threading.main_thread() else ()  # only it gets signals
-    previous = {
-        number: signal.signal(number, lambda *_: setattr(request, "made", True)) for number in numbers
-    }
+    previous = {number: signal.signal(number, lambda *_: setattr(request, "made", True)) for number in numbers}
     try:
         yield request
     finally:

@@ -88,9 +88,7 @@ def default_workdir(name: str, overrides: Sequence[str]) -> Path:
     chosen = [f"{key}={text}" for key, text in sorted(split(overrides).items()) if key not in PACING]
     exact = ",".join([name, *chosen])
     safe = re.sub(r"[^\w.,=+-]+", "_", exact, flags=re.ASCII)[:120]
-    return Path(
-        "runs", safe if safe == exact else f"{safe}-{hashlib.sha256(ascii(exact).encode()).hexdigest()[:8]}"
-    )
+    return Path("runs", safe if safe == exact else f"{safe}-{hashlib.sha256(ascii(exact).encode()).hexdigest()[:8]}")
 
 
 class Run:

@@ -75,13 +75,9 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser("jaxgan", description="Train GANs in JAX.", epilog=epilog, formatter_class=layout)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(
-        name: str, function: Callable[..., None], purpose: str, example: str
-    ) -> argparse.ArgumentParser:
+    def command(name: str, function: Callable[..., None], purpose: str, example: str) -> argparse.ArgumentParser:
         epilog = f"example:\n  jaxgan {name} {example}".rstrip()
-        added = commands.add_parser(
-            name, help=purpose, description=purpose, epilog=epilog, formatter_class=layout
-        )
+        added = commands.add_parser(name, help=purpose, description=purpose, epilog=epilog, formatter_class=layout)
         added.set_defaults(command=function)
         return added
 
@@ -90,15 +86,9 @@ def _parser() -> argparse.ArgumentParser:
     example = "quickstart steps=500 generator.optimizer.learning_rate=1e-3"
     train = command("train", _train, "Train an experiment, or resume it.", example)
     train.add_argument("experiment", help="a bundled experiment's name, or the path of a Python file")
-    train.add_argument(
-        "overrides", nargs="*", default=[], metavar="KEY=VALUE", help="a setting, by its dotted path"
-    )
-    train.add_argument(
-        "--workdir", type=Path, metavar="DIR", help="the run folder (default: one under runs/)"
-    )
-    train.add_argument(
-        "--dry-run", action="store_true", help="print every setting, the shapes and the counts"
-    )
+    train.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE", help="a setting, by its dotted path")
+    train.add_argument("--workdir", type=Path, metavar="DIR", help="the run folder (default: one under runs/)")
+    train.add_argument("--dry-run", action="store_true", help="print every setting, the shapes and the counts")
 
     example = "runs/quickstart --count 100 --seed 1 --out digits.png"
     sample = command("sample", _sample, "Make images with a run's generator.", example)

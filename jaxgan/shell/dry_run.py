@@ -30,7 +30,5 @@ def dry_run(name: str, workdir: Path | None, overrides: Sequence[str]) -> None:
             params = jax.tree.leaves_with_path(getattr(state, player).params)
             say(f"\n{player.capitalize()}: {sum(math.prod(leaf.shape) for _, leaf in params):,} parameters")
             for key, leaf in params:
-                say(
-                    f"  {jax.tree_util.keystr(key, simple=True, separator='.')}  {'x'.join(map(str, leaf.shape))}"
-                )
+                say(f"  {jax.tree_util.keystr(key, simple=True, separator='.')}  {'x'.join(map(str, leaf.shape))}")
         Stepper(experiment, dataset).check(state)

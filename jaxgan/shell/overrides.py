@@ -17,9 +17,7 @@ def split(overrides: Sequence[str]) -> dict[str, str]:
     found: dict[str, str] = {}
     for override in overrides:
         key, equals, text = override.partition("=")
-        require(
-            key and equals, f"Cannot read {override}. Write an override as KEY=VALUE, such as steps=1000."
-        )
+        require(key and equals, f"Cannot read {override}. Write an override as KEY=VALUE, such as steps=1000.")
         require(found.setdefault(key, text) == text, f"{key} is given twice, as {found[key]} and as {text}.")
     return found
 

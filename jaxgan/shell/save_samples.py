@@ -17,9 +17,7 @@ def save_samples(workdir: Path, out: str, count: int, seed: int, label: str | No
     path = Path(out).expanduser()
     is_folder = out.endswith("/") or path.is_dir() or not path.suffix[1:2].isalpha()
     kind = "" if is_folder else path.suffix.lower()
-    require(
-        kind in MOST, f"Cannot write a {kind} file. Name a .png, .npz or .gif file, or a folder ending in /."
-    )
+    require(kind in MOST, f"Cannot write a {kind} file. Name a .png, .npz or .gif file, or a folder ending in /.")
     require(count <= MOST[kind], f"A {kind or 'folder'} takes at most {MOST[kind]:,} images, not {count:,}.")
     # Left among the new ones, old pictures would be scored with them.
     require(not (is_folder and any(path.glob("*"))), f"{path} is not empty. Name a new folder.")

@@ -40,9 +40,7 @@ class Modules:
             self._loaded = self._swap(hidden)
 
     def _swap(self, modules: dict[str, ModuleType]) -> dict[str, ModuleType]:
-        taken = {
-            name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in self._names
-        }
+        taken = {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in self._names}
         sys.modules.update(modules)
         return taken
 

@@ -45,9 +45,7 @@ class Transcript:
         inner = indent + "    "
 
         def block(opening: str, items: list[str], closing: str) -> str:
-            return (
-                opening + "".join(f"{inner}{item}," for item in items) + (indent if items else "") + closing
-            )
+            return opening + "".join(f"{inner}{item}," for item in items) + (indent if items else "") + closing
 
         if isinstance(value, np.generic):
             value = value.item()
@@ -106,8 +104,6 @@ def _users_folder(module: str) -> Path | None:
     if file is None or module.partition(".")[0] == "jaxgan":
         return None
     path = Path(file)
-    if {"site-packages", "dist-packages"} & set(path.parts) or path.is_relative_to(
-        sysconfig.get_path("stdlib")
-    ):
+    if {"site-packages", "dist-packages"} & set(path.parts) or path.is_relative_to(sysconfig.get_path("stdlib")):
         return None
     return path.parents[module.count(".") + (path.name == "__init__.py")]

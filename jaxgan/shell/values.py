@@ -30,7 +30,7 @@ _KINDS = {
     list: "values with commas between them",
     str: "text",
 }
-_WORDS = {NoneType: {"none": None}, bool: {"true": True, "false": False}}
+_WORDS: dict[type, dict[str, Any]] = {NoneType: {"none": None}, bool: {"true": True, "false": False}}
 
 
 def read(text: str, setting: Setting, names: Names) -> Any:
@@ -96,9 +96,7 @@ def _evaluate(text: str, current: Any, names: Names) -> Any:
     def value(node: ast.expr, current: Any = None) -> Any:
         if isinstance(node, ast.Call):
             kwargs = {str(keyword.arg): value(keyword.value) for keyword in node.keywords}
-            return _call(
-                _look_up(ast.unparse(node.func), names), [value(a) for a in node.args], kwargs, current
-            )
+            return _call(_look_up(ast.unparse(node.func), names), [value(a) for a in node.args], kwargs, current)
         if isinstance(node, ast.Name | ast.Attribute):
             found = _look_up(ast.unparse(node), names)
             is_factory = inspect.isfunction(found) and isinstance(current, Call)
@@ -130,19 +128,12 @@ def _call(function: Any, args: list[Any], kwargs: dict[str, Any], current: Any) 
     except TypeError as error:
         raise InputError(f"Its arguments do not fit: {error}.") from None
     variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-    needed = [
-        k for k, p in signature.parameters.items() if p.default is NO_DEFAULT and p.kind not in variadic
-    ]
+    needed = [k for k, p in signature.parameters.items() if p.default is NO_DEFAULT and p.kind not in variadic]
     # What the new one cannot do without, it takes from the old: another optimiser keeps the learning rate.
-    kwargs |= {
-        name: old.value for name, old in children(current).items() if name in needed and name not in given
-    }
+    kwargs |= {name: old.value for name, old in children(current).items() if name in needed and name not in given}
     missing = [name for name in needed if name not in given and name not in kwargs]
     if isinstance(function, type) or isinstance(current, Call):
-        require(
-            not missing,
-            f"It needs {', '.join(missing)}: write {function.__name__}({'=..., '.join(missing)}=...).",
-        )
+        require(not missing, f"It needs {', '.join(missing)}: write {function.__name__}({'=..., '.join(missing)}=...).")
     if isinstance(function, type):
         return function(*args, **kwargs)
     return (functools.partial if missing else Call)(function, *args, **kwargs)
@@ -161,9 +152,7 @@ def _look_up(dotted: str, names: Names) -> Any:
         first = same[0]  # so that updates=simultaneous names the class Simultaneous
     found = roots[first] if first in roots else getattr(homes[first], first)
     for name in rest:
-        require(
-            hasattr(found, name), f"Nothing is named {dotted}. {suggest(name, dir(found), listing=False)}"
-        )
+        require(hasattr(found, name), f"Nothing is named {dotted}. {suggest(name, dir(found), listing=False)}")
         found = getattr(found, name)
     return found
 
