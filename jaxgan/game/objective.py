@@ -88,7 +88,7 @@ def _record(
         both = jax.vmap(discriminate, (0, 0, None))(*jax.tree.map(lambda *pair: jnp.stack(pair), *sides), labels)
         passes = [jax.tree.map(itemgetter(side), both) for side in (0, 1)]
     else:
-        passes = [discriminate(*side, labels) for side in sides]
+        passes = [discriminate(x, key, labels) for x, key in sides]
     (real_outputs, real_stats), (fake_outputs, fake_stats) = passes
     # Reals and fakes are normalised apart. Both passes start from the stored statistics, and count equally.
     discriminator_stats = jax.tree.map(lambda a, b: (a + b) / 2 if is_float(a) else a, real_stats, fake_stats)

@@ -5,9 +5,12 @@ A checkpoint is the folder `checkpoints/STEP`. It gets that name only once it is
 
 import json
 import logging
+import os
 import re
 import shutil
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +63,11 @@ def save(folder: Path, step: int, arrays: Arrays) -> None:
         named = {_file_name(i, path): array for i, (path, array) in enumerate(arrays.items()) if array.size}
         with _checkpointer() as checkpointer:
             checkpointer.save(partial.absolute() / "state", named)
-        contents = {"arrays": _listing(arrays), "crc32": _checksum(arrays)}
+        contents: dict[str, Any] = {
+            "arrays": [[path, str(array.dtype), array.shape] for path, array in arrays.items()],
+            "files": sorted(file.relative_to(partial).as_posix() for file in partial.rglob("*") if file.is_file()),
+        }
+        contents["crc32"] = _checksum(partial, contents)
         files.write(partial / "contents.json", json.dumps(contents).encode())
         partial.rename(folder / str(step))
     except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
@@ -79,12 +86,10 @@ def restore(folder: Path) -> tuple[int, Arrays] | None:
     """The newest checkpoint that is whole, with a warning for each newer one. None if none was ever saved."""
     saved = steps(folder)
     for step in reversed(saved):
-        try:
-            return step, _read(folder / str(step))
-        except MemoryError:
-            raise
-        except Exception as error:  # damage can make Orbax raise anything
-            warn(f"The checkpoint {folder / str(step)} is damaged, and is passed over: {_cause(error)}.")
+        checkpoint = folder / str(step)
+        if (damage := _damage(checkpoint)) is None:
+            return step, _read(checkpoint)
+        warn(f"The checkpoint {checkpoint} is damaged, and is passed over: {damage}.")
     require(not saved, f"Every checkpoint in {folder} is damaged. Restore one, or move them away to start afresh.")
     return None
 
@@ -98,33 +103,47 @@ def set_aside_after(folder: Path, step: int) -> None:
 
 
 def _read(checkpoint: Path) -> Arrays:
-    contents = json.loads((checkpoint / "contents.json").read_bytes())
     with _checkpointer() as checkpointer:
         named = checkpointer.restore(checkpoint.absolute() / "state")
-    arrays = {
+    return {
         tuple(path): np.asarray(named[_file_name(i, path)] if all(shape) else np.zeros(shape, dtype))
-        for i, (path, dtype, shape) in enumerate(contents["arrays"])
+        for i, (path, dtype, shape) in enumerate(_contents(checkpoint)["arrays"])
     }
-    if _checksum(arrays) != contents["crc32"]:
-        raise ValueError("its checksum is wrong")
-    return arrays
 
 
-def _checkpointer() -> Any:
-    logging.getLogger("absl").setLevel(logging.ERROR)
-    # OCDBT cannot read back from a path with brackets in it, and compression gains little on weights.
-    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(use_ocdbt=False, use_compression=False))
+def _damage(checkpoint: Path) -> str | None:
+    """What is wrong with a checkpoint, if anything. Orbax would restore a flipped bit without a word."""
+    try:
+        contents = _contents(checkpoint)
+        return None if _checksum(checkpoint, contents) == contents["crc32"] else "its checksum is wrong"
+    except (FileNotFoundError, ValueError, KeyError) as error:
+        return _cause(error)
+    except OSError as error:  # such as a missing permission, which is no reason to give up the checkpoint
+        raise InputError(f"Cannot read {checkpoint}: {error.strerror}.") from error
 
 
-def _listing(arrays: Arrays) -> list[Any]:
-    return [[path, str(array.dtype), array.shape] for path, array in arrays.items()]
+def _contents(checkpoint: Path) -> dict[str, Any]:
+    return json.loads((checkpoint / "contents.json").read_bytes())
 
 
-def _checksum(arrays: Arrays) -> int:
-    crc = zlib.crc32(json.dumps(_listing(arrays)).encode())
-    for array in arrays.values():
-        crc = zlib.crc32(array.reshape(-1).view(np.uint8).data, crc)
+def _checksum(checkpoint: Path, contents: dict[str, Any]) -> int:
+    crc = zlib.crc32(json.dumps(contents["arrays"]).encode())
+    for name in contents["files"]:
+        crc = zlib.crc32((checkpoint / name).read_bytes(), crc)
     return crc
+
+
+@contextmanager
+def _checkpointer() -> Iterator[Any]:
+    logger = logging.getLogger("absl")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)  # Orbax logs pages of traceback for an error that it also raises
+    try:
+        # OCDBT cannot read back from a path with brackets in it, and compression gains little on weights.
+        with ocp.Checkpointer(ocp.PyTreeCheckpointHandler(use_ocdbt=False, use_compression=False)) as checkpointer:
+            yield checkpointer
+    finally:
+        logger.setLevel(level)
 
 
 def _file_name(index: int, path: Any) -> str:
@@ -148,7 +167,6 @@ def _raw(tree: Any) -> Any:
 
 
 def _cause(error: Exception) -> str:
-    """One line of an error. TensorStore's run to a page, with the system's reason in brackets."""
-    text = str(error.__cause__ or error)
-    found = re.search(r"\[OS error \d+: \w* ?([^\]]*)\]", text)
-    return found[1] if found else text.partition("\n")[0][:200]
+    """One line of an error. TensorStore's run to a page, and end in the system's error number."""
+    number = re.search(r"os_error_code='(\d+)'", str(error))
+    return os.strerror(int(number[1])) if number else str(error.__cause__ or error).partition("\n")[0]

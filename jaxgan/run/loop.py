@@ -35,20 +35,21 @@ def train(experiment: Experiment, source: Source, folder: RunFolder) -> None:
         folder.check_is_same_run(settings, dataset.summary, source)
         folder.check_not_diverged(experiment.steps, source)
         state = stepper.start(_first_state(experiment, dataset, folder))
-        if int(state.step) < experiment.steps:
-            # Traced before anything is written, so that a faulty experiment does not claim the folder.
-            stepper.prepare(state, int(state.step))
-        folder.write_config(settings, dataset.summary, source)
-        loop = _Loop(experiment, dataset, folder, stepper, state)
-        try:
-            with stop_requests() as stop, closing(Progress(loop.step, experiment.steps)) as progress:
-                loop.run(stop, progress)
-        except Diverged as error:
-            message = f"Training diverged at step {loop.checked}: {error}"
-            folder.mark_diverged(loop.checked, message, source)
-            saved = checkpoints.steps(folder.checkpoints)
-            kept = f"The checkpoint of step {saved[-1]} is kept." if saved else "No checkpoint was due before it."
-            raise Diverged(f"{message}\n{kept} Try a lower learning rate or another loss.") from None
+        with stop_requests() as stop:
+            if int(state.step) < experiment.steps:
+                # Traced before anything is written, so that a faulty experiment does not claim the folder.
+                stepper.prepare(state, int(state.step))
+            folder.write_config(settings, dataset.summary, source)
+            loop = _Loop(experiment, dataset, folder, stepper, state)
+            try:
+                with closing(Progress(loop.step, experiment.steps)) as progress:
+                    loop.run(stop, progress)
+            except Diverged as error:
+                message = f"Training diverged at step {loop.checked}: {error}"
+                folder.mark_diverged(loop.checked, message, source)
+                saved = checkpoints.steps(folder.checkpoints)
+                kept = f"The checkpoint of step {saved[-1]} is kept." if saved else "No checkpoint was due before it."
+                raise Diverged(f"{message}\n{kept} Try a lower learning rate or another loss.") from None
     say(f"Finished {experiment.steps:,} steps. Pictures: {loop.grid_path}")
 
 

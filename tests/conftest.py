@@ -1,0 +1,42 @@
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from jaxgan.data import named
+from jaxgan.shell import commands
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has its own folder and cache, runs on the CPU, and has no address to download from."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    monkeypatch.delenv("JAXGAN_DATA", raising=False)
+    monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache" / name)
+    monkeypatch.setattr(named, "MNIST_ADDRESS", "nowhere://")
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    """A copy of tiny.py in the test's folder."""
+    return Path(shutil.copy(Path(__file__).with_name("tiny.py"), tmp_path))
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, checks its exit code, and returns what it printed."""
+
+    def run(*words, code=0):
+        found = commands.run([str(word) for word in words])
+        out, err = capsys.readouterr()
+        assert found == code, out + err
+        if code:
+            assert 1 <= len([line for line in err.splitlines() if not line.startswith("warning")]) <= 2, err
+        return out + err
+
+    return run

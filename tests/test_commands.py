@@ -1,0 +1,62 @@
+from pathlib import Path
+
+import pytest
+from helpers import finish, python, start
+
+import jaxgan
+
+
+@pytest.mark.parametrize("command", [[], ["list"], ["train"], ["sample"]])
+def test_every_command_has_help_with_an_example(command):
+    assert " ".join(["example:\n  jaxgan", *command]) in finish(start(*command, "--help"))
+
+
+def test_list_names_the_experiments_without_importing_jax():
+    output = finish(python("-X", "importtime", "-m", "jaxgan", "list"))
+    assert "quickstart" in output and "tfgan_mnist     The TF-GAN" in output
+    assert "jaxlib" not in output
+
+
+def test_every_public_name_loads():
+    assert all(getattr(jaxgan, name) for name in jaxgan.__all__)
+
+
+def test_dry_run_prints_settings_shapes_and_counts_and_writes_nothing(cli):
+    output = cli("train", "tfgan_mnist", "--dry-run", "data=mnist_5k", "loss=hinge")
+    for expected in ("28x28x1", "loss = jaxgan.losses.hinge", "Dense_1.kernel  1024x6272", "6,659,809"):
+        assert expected in output
+    assert list(Path().iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["quickstrat"], "Did you mean quickstart"),
+        (["missing.py"], "no file missing.py"),
+        (["empty.py"], "must define `experiment"),
+        (["quickstart", "sed=1"], "Did you mean seed"),
+        (["quickstart", "--workdir", "empty.py"], "Cannot write empty.py"),
+        (["quickstart", "loss=non_saturating", "loss.real_target=2", "--dry-run"], "real_target must be"),
+    ],
+)
+def test_bad_input_exits_with_2(cli, words, message):
+    Path("empty.py").touch()
+    assert message in cli("train", *words, code=2)
+
+
+def test_an_unknown_option_exits_with_2_in_one_line():
+    assert finish(start("train", "quickstart", "--steps", "5"), code=2).count("\n") == 1
+
+
+def test_a_conditional_experiment_needs_labels(tiny, cli):
+    tiny.write_text(tiny.read_text() + "experiment.data.__init__(images)")
+    assert "has no labels" in cli("train", tiny, "conditional=True", code=2)
+
+
+def test_the_users_exception_keeps_its_traceback_and_leaves_the_folder_free(tiny, cli):
+    source = tiny.read_text()
+    tiny.write_text(source.replace("0.1 * jnp.mean(", "open('missing') * jnp.mean("))
+    output = finish(start("train", tiny, "--workdir", "run"), code=1)
+    assert "Traceback" in output and "open('missing')" in output
+    tiny.write_text(source)
+    assert "step 5/5" in cli("train", tiny, "--workdir", "run", "seed=1", "steps=5")

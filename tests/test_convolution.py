@@ -1,0 +1,91 @@
+from functools import partial
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from jax import lax
+
+from jaxgan import InputError, layers
+from jaxgan.convolution import conv, conv_transpose
+
+LAYOUT = ("NHWC", "HWIO", "NHWC")
+lax_conv = partial(lax.conv_general_dilated, dimension_numbers=LAYOUT)
+lax_transpose = partial(lax.conv_transpose, dimension_numbers=LAYOUT, transpose_kernel=True)
+
+
+def normal(*shape):
+    return np.random.RandomState(sum(shape)).randn(*shape).astype("float32")
+
+
+def assert_close(ours, theirs):
+    for a, b in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
+        np.testing.assert_allclose(a, b, rtol=0, atol=5e-5 * np.abs(b).max())
+
+
+def derivatives(function, x, w):
+    """The value, the gradients, and the gradients of a penalty on those."""
+    gradient = jax.grad(lambda x, w: jnp.sum(jnp.sin(function(x, w))), (0, 1))
+    second = jax.grad(lambda x, w: sum(jnp.sum(g**2) for g in gradient(x, w)), (0, 1))
+    return jax.jit(lambda x, w: (function(x, w), gradient(x, w), second(x, w)))(x, w / np.sqrt(w[..., 0].size))
+
+
+def pairs(low, high):
+    return st.tuples(st.integers(low, high), st.integers(low, high))
+
+
+@settings(max_examples=12)
+@given(pairs(5, 11), pairs(1, 5), pairs(1, 3), st.sampled_from(["SAME", "VALID"]), st.just((2, 3)))
+@example((7, 6), (3, 3), (1, 1), "SAME", (128, 130))  # wide enough for the kernel gradient's own form
+@example((7, 6), (3, 2), (2, 3), "VALID", (130, 128))
+@example((1, 2), (5, 4), (2, 2), "SAME", (1, 1))  # smaller than the kernel
+@example((8, 7), (1, 2), (3, 3), "SAME", (3, 1))  # a kernel narrower than the stride
+def test_values_and_two_derivatives_match_lax(size, kernel, strides, padding, channels):
+    w = normal(*kernel, *channels)
+    for ours, theirs, features in ((conv, lax_conv, channels[0]), (conv_transpose, lax_transpose, channels[1])):
+        x = normal(2, *size, features)
+        assert_close(*(derivatives(lambda x, w, f=f: f(x, w, strides, padding), x, w) for f in (ours, theirs)))
+
+
+@pytest.mark.parametrize("axes", [(0, None), (None, 0), (0, 0), (2, None)])
+@pytest.mark.parametrize(("ours", "theirs"), [(conv, lax_conv), (conv_transpose, lax_transpose)])
+def test_vmap_and_forward_mode_match_lax(ours, theirs, axes):
+    x, w = (
+        normal(*shape) if axis is None else np.moveaxis(normal(3, *shape), 0, axis)
+        for shape, axis in zip([(2, 5, 6, 4), (3, 3, 4, 4)], axes, strict=True)
+    )
+
+    def results(function):
+        mapped = jax.vmap(lambda x, w: function(x, w, (2, 2), "SAME"), axes)
+        gradient = jax.grad(lambda x, w: jnp.sum(mapped(x, w) ** 2), (0, 1))
+        return jax.jit(lambda x, w: (mapped(x, w), jax.jvp(gradient, (x, w), (x, w))))(x, w)
+
+    assert_close(results(ours), results(theirs))
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [(layers.Conv, nn.Conv), (layers.ConvTranspose, partial(nn.ConvTranspose, transpose_kernel=True))],
+)
+def test_layers_have_the_parameters_and_results_of_flax(ours, theirs):
+    x, key, options = normal(2, 7, 5, 3), jax.random.key(0), {"bias_init": nn.initializers.normal(1.0)}
+    assert_close(
+        ours(4, (5, 3), 2, **options).init_with_output(key, x),
+        theirs(4, (5, 3), (2, 2), **options).init_with_output(key, x),
+    )
+
+
+@pytest.mark.parametrize(("platform", "dilates"), [("cpu", False), ("cuda", True), ("tpu", True)])
+def test_only_the_cpu_gets_the_polyphase_form(platform, dilates):
+    traced = jax.jit(lambda y, w: conv_transpose(y, w, (2, 2), "SAME")).trace(normal(1, 4, 4, 3), normal(4, 4, 2, 3))
+    program = traced.lower(lowering_platforms=(platform,)).as_text()
+    assert ("lhs_dilate = [2, 2]" in program) == dilates
+    assert program.count("stablehlo.convolution") == (1 if dilates else 4)
+
+
+def test_pytorch_style_padding_is_refused():
+    with pytest.raises(InputError, match="SAME"):
+        layers.Conv(4, 3, padding=1).init(jax.random.key(0), normal(1, 4, 4, 1))

@@ -1,0 +1,146 @@
+import re
+import runpy
+from pathlib import Path
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from helpers import outcome
+from jaxgan.experiments import tfgan_mnist
+
+import jaxgan
+from jaxgan.networks import ConvDiscriminator, ConvGenerator
+from jaxgan.run import logs
+from jaxgan.shell.bundled import bundled
+from jaxgan.shell.overrides import apply
+
+ROOT = Path(__file__).parent.parent
+DIGITS = jaxgan.Batch(jnp.zeros((16, 28, 28, 1)))
+
+
+def test_tfgan_mnist_has_the_tutorials_parameter_counts():
+    state = jax.eval_shape(lambda: jaxgan.init(tfgan_mnist.experiment, DIGITS))
+    assert [sum(x.size for x in jax.tree.leaves(p.params)) for p in (state.generator, state.discriminator)] == [
+        6_659_809,
+        6_556_865,
+    ]
+
+
+@pytest.mark.parametrize("name", bundled())
+def test_bundled_experiments_train(name):
+    small = [f"{p}.network.{s}" for p in ("generator", "discriminator") for s in ("dense=8", "channels=4,2")]
+    run = jaxgan.train(name, "run", ["data=mnist_5k", "steps=3", *small])
+    assert run.sample(2).shape == (2, 28, 28, 1)
+    (row,) = logs.read(run.path / "metrics.jsonl")
+    assert row["discriminator/gradient_penalty"] > 0 and row["generator/gradient_norm"] > 0
+
+
+@pytest.mark.parametrize("shape", [(30, 30, 1), (48, 80, 3), (1, 5, 3)])
+@pytest.mark.parametrize("labels", [None, jnp.eye(3)[:2]])
+def test_networks_take_their_shapes_from_the_data(shape, labels):
+    def both(key):
+        fake, _ = ConvGenerator().init_with_output(key, jnp.zeros((2, 7)), labels, shape, True)
+        return fake, ConvDiscriminator().init_with_output(key, fake, labels, True)[0]
+
+    assert [x.shape for x in jax.eval_shape(both, jax.random.key(0))] == [(2, *shape), (2,)]
+
+
+class Small(nn.Module):
+    @nn.compact
+    def __call__(self, x, labels, *rest):
+        x = jnp.concatenate([x.reshape(len(x), -1), labels], axis=1)
+        x = nn.Dense(1)(nn.leaky_relu(nn.Dense(32)(x)))
+        return x.reshape(-1, *rest[0]) if len(rest) == 2 else x
+
+
+def test_a_conditional_gan_learns_each_class_of_one_pixel_images():
+    labels = np.arange(2000) % 2
+    images = np.random.RandomState(0).normal(70 + 120 * labels, 15).astype("uint8").reshape(-1, 1, 1, 1)
+    experiment = jaxgan.Experiment(
+        data=jaxgan.Dataset(images, labels),
+        conditional=True,
+        generator=jaxgan.Player(Small(), jaxgan.Call(optax.adam, 5e-4, b1=0.0)),
+        discriminator=jaxgan.Player(Small(), jaxgan.Call(optax.adam, 1e-2, b1=0.0)),
+        batch_size=128,
+        loss=jaxgan.losses.non_saturating,
+        latent=jaxgan.Normal(2),
+        ema=0.995,
+        steps=3000,
+    )
+    run = jaxgan.train(experiment, "run")
+    for label, mean in enumerate((70, 190)):
+        samples = run.sample(2000, label=label)
+        assert (samples.mean(), samples.std()) == pytest.approx((mean, 15), abs=5)
+
+
+def examples(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def test_the_example_in_the_docs_trains_resumes_and_samples(cli):
+    Path("my_gan.py").write_text(examples("docs/experiments.md")[0])
+    cli("train", "my_gan.py", "steps=3")
+    assert "Resuming from step 3" in cli("train", "my_gan.py", "steps=6")
+    cli("train", "my_gan.py", "steps=6", "--workdir", "straight")
+    assert outcome(Path("runs/my_gan")) == outcome(Path("straight"))
+    Path("my_gan.py").unlink()
+    cli("sample", "runs/my_gan", "--count", 3, "--out", "digits.npz")
+    assert np.load("digits.npz")["images"].shape == (3, 28, 28, 1)
+
+
+def test_the_update_order_and_the_loop_in_the_docs_run():
+    names = {}
+    for example in examples("docs/experiments.md"):
+        exec(compile(example, "docs/experiments.md", "exec"), names)
+    assert names["state"].step == 3
+    assert [len(names["warm_up"](step)) for step in (0, 25, 500)] == [101, 6, 101]
+
+
+def test_the_pytorch_peer_takes_the_same_gradients():
+    """The benchmark's peer is also an independent implementation of the recipe."""
+    torch = pytest.importorskip("torch")
+    peer = runpy.run_path(str(ROOT / "benchmarks/tfgan_mnist_torch.py"))
+    seen = {}
+
+    def spy(record):
+        jax.debug.callback(
+            lambda *xs: seen.update(zip("zm", xs, strict=True)), record.z, jax.vmap(jax.random.uniform)(record.keys)
+        )
+        return tfgan_mnist.experiment.discriminator.terms["gradient_penalty"](record)
+
+    overrides = ["updates=simultaneous", "discriminator.terms.gradient_penalty=spy"]
+    game = apply(tfgan_mnist.experiment, overrides, {"spy": spy})
+    real = np.random.RandomState(0).uniform(-1, 1, DIGITS.real.shape).astype("float32")
+    state = jax.jit(lambda: jaxgan.init(game, DIGITS))()
+    after, _ = jax.block_until_ready(
+        jax.jit(lambda s: jaxgan.train_step(game, game.updates(0), s, [jaxgan.Batch(real)]))(state)
+    )
+
+    def tensor(array, axes=None):
+        return torch.from_numpy(np.array(array).transpose(axes or range(array.ndim)).copy())
+
+    def kernels(tree, names):
+        return [
+            tensor(tree[name]["kernel"], (3, 2, 0, 1) if tree[name]["kernel"].ndim == 4 else (1, 0)) for name in names
+        ]
+
+    generator, critic = peer["networks"]()
+    sides = [
+        (generator, "generator", ["Dense_0", "Dense_1", "ConvTranspose_0", "ConvTranspose_1", "output"]),
+        (critic, "discriminator", ["Conv_0", "Conv_1", "Dense_0", "output"]),
+    ]
+    for network, player, names in sides:
+        for layer, kernel in zip(peer["weighted"](network), kernels(getattr(state, player).params, names), strict=True):
+            layer.weight.data.copy_(kernel)
+    fake = generator(tensor(seen["z"]))
+    mix = tensor(seen["m"]).view(-1, 1, 1, 1)
+    losses = [-critic(fake).mean(), peer["critic_loss"](critic, tensor(real, (0, 3, 1, 2)), fake.detach(), mix)]
+    for (network, player, names), loss in zip(sides, losses, strict=True):
+        weights = [layer.weight for layer in peer["weighted"](network)]
+        halves = kernels(getattr(after, player).optimizer[0].mu, names)  # Adam's first mean is half the gradient
+        for name, weight, theirs, half in zip(names, weights, torch.autograd.grad(loss, weights), halves, strict=True):
+            decay = 0 if (player, name) == ("generator", "output") else peer["L2"]
+            assert (2 * half - theirs - decay * weight).norm() < 1e-3 * theirs.norm(), (player, name)
