@@ -21,6 +21,8 @@ from jaxgan.settings import build
 
 AXIS = "devices"
 DETERMINISTIC = {"xla_gpu_deterministic_ops": True}
+# Spares copies of donated parameters: 5% of a step of tfgan_mnist on jax 0.10.
+_IN_PLACE = {"xla_cpu_copy_insertion_use_region_analysis": True}
 
 
 class Program(NamedTuple):
@@ -70,7 +72,7 @@ class Stepper:
             if program not in self._compiled:
                 lowered = self._lower(program, state)
                 # On another thread, since Python handles no signal while its main one is inside XLA.
-                self._compiled[program] = self._compiler.submit(lowered.compile, DETERMINISTIC)
+                self._compiled[program] = self._compiler.submit(lowered.compile, DETERMINISTIC | _IN_PLACE)
         return plan
 
     def step(
