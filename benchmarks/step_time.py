@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxgan.data import named
+from jaxgan.data.spec import DataSpec
 
 LOG_EVERY = 50
 # The allocator settings that the jaxgan command makes for itself, given to the peer as well.
@@ -53,7 +53,7 @@ def version(python: str, library: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--torch-python", default=sys.executable, help="a Python that has torch")
-    parser.add_argument("--data", default="mnist", choices=list(named.SPLITS))
+    parser.add_argument("--data", default="mnist", choices=["mnist", "mnist_5k"])
     parser.add_argument("--steps", type=int, default=450, choices=range(100, 5001, LOG_EVERY), metavar="N")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
@@ -61,7 +61,7 @@ def main() -> None:
     ours, peer = (f"jaxgan, {version(sys.executable, 'jax')}", f"eager {version(options.torch_python, 'torch')}")
     timings: dict[str, list[Timing]] = {ours: [], peer: []}
     with tempfile.TemporaryDirectory() as scratch:
-        np.save(images := f"{scratch}/images.npy", named.load(options.data).images)
+        np.save(images := f"{scratch}/images.npy", DataSpec(data=options.data).load().examples)
         script = str(Path(__file__).with_name("tfgan_mnist_torch.py"))
         for number in range(options.rounds):
             train = [sys.executable, "-m", "jaxgan", "train", "tfgan_mnist", "--workdir", f"{scratch}/{number}"]

@@ -15,7 +15,7 @@ from jax import Array
 from jaxgan.errors import require
 from jaxgan.layers import Conv, ConvTranspose
 
-__all__ = ["ConvDiscriminator", "ConvGenerator"]
+__all__ = ["ConvDiscriminator", "ConvGenerator", "DenseDiscriminator", "DenseGenerator"]
 
 
 class _ConvNetwork(nn.Module):
@@ -53,7 +53,7 @@ class ConvGenerator(_ConvNetwork):
 
     @nn.compact
     def __call__(self, z: Array, labels: Array | None, shape: tuple[int, ...], train: bool) -> Array:
-        require(len(shape) == 3, f"ConvGenerator makes images, and the data's examples have shape {shape}.")
+        require(len(shape) == 3, "The data is vectors, and ConvGenerator makes images. Start from wgan_gp_toy.")
         height, width, colours = shape
         scale = 2 ** (len(self.channels) - 1)
         first = (math.ceil(height / scale), math.ceil(width / scale), self.channels[0])
@@ -81,6 +81,36 @@ class ConvDiscriminator(_ConvNetwork):
         x = _with_labels(x.reshape(len(x), -1), labels)
         x = self._norm_and_activate(nn.Dense(self.dense, use_bias=False, kernel_init=_GLOROT)(x), train)
         return nn.Dense(1, kernel_init=_GLOROT, name="output")(x)[:, 0]
+
+
+class _DenseNetwork(nn.Module):
+    hidden: tuple[int, ...] = (512, 512, 512)
+    activation: Callable[[Array], Array] = nn.relu
+    kernel_init: nn.initializers.Initializer = nn.initializers.he_uniform()
+
+    @nn.nowrap
+    def _layers(self, x: Array, labels: Array | None, outputs: int) -> Array:
+        require(min(self.hidden, default=1) > 0, "Every hidden layer needs at least 1 unit.")
+        x = _with_labels(x.reshape(len(x), -1), labels)
+        for features in self.hidden:
+            x = self.activation(nn.Dense(features, kernel_init=self.kernel_init)(x))
+        return nn.Dense(outputs, kernel_init=self.kernel_init, name="output")(x)
+
+
+class DenseGenerator(_DenseNetwork):
+    """Dense layers with a linear output, for vectors or images."""
+
+    @nn.compact
+    def __call__(self, z: Array, labels: Array | None, shape: tuple[int, ...], train: bool) -> Array:
+        return self._layers(z, labels, math.prod(shape)).reshape(-1, *shape)
+
+
+class DenseDiscriminator(_DenseNetwork):
+    """Dense layers and a logit."""
+
+    @nn.compact
+    def __call__(self, x: Array, labels: Array | None, train: bool) -> Array:
+        return self._layers(x, labels, 1)[:, 0]
 
 
 def _with_labels(x: Array, labels: Array | None) -> Array:

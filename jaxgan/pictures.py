@@ -1,17 +1,19 @@
-"""Pixels: between uint8 and the networks' range, into grids, and out to files."""
+"""Pixels: between uint8 and the networks' range, into grids and plots, and out to files."""
 
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from PIL import Image
 
 from jaxgan.errors import require
 from jaxgan.files import replacing
+
+if TYPE_CHECKING:
+    from jax import Array
 
 
 @dataclass(frozen=True)
@@ -24,11 +26,11 @@ class Pixels:
     def __post_init__(self) -> None:
         require(self.low < self.high, f"pixels.low ({self.low}) must be under pixels.high ({self.high}).")
 
-    def encode(self, images: Array) -> Array:
-        return images.astype(jnp.float32) * ((self.high - self.low) / 255) + self.low
+    def encode(self, images: "Array") -> "Array":
+        return images.astype("float32") * ((self.high - self.low) / 255) + self.low
 
-    def decode(self, x: Array) -> Array:
-        return jnp.round((x - self.low) * (255 / (self.high - self.low))).clip(0, 255).astype(jnp.uint8)
+    def decode(self, x: "Array") -> "Array":
+        return ((x.astype("float32") - self.low) * (255 / (self.high - self.low))).round().clip(0, 255).astype("uint8")
 
 
 def grid(images: np.ndarray) -> np.ndarray:
@@ -39,6 +41,31 @@ def grid(images: np.ndarray) -> np.ndarray:
     tiles = np.pad(images, ((0, rows * columns - count), (0, 0), (0, 0), (0, 0)))
     tiles = tiles.reshape(rows, columns, height, width, channels).swapaxes(1, 2)
     return tiles.reshape(rows * height, columns * width, channels)
+
+
+def plot(vectors: np.ndarray, real: np.ndarray | None = None) -> np.ndarray:
+    """A histogram of numbers, or a scatter of the first two coordinates; over the data's, if that is given."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
+    figure = Figure((5, 5), dpi=100, layout="constrained")
+    axes = figure.subplots()
+    sets = [(vectors, "C0", "generated")] if real is None else [(real, "C1", "data"), (vectors, "C0", "generated")]
+    for points, colour, label in sets:
+        if points.shape[1] == 1:
+            axes.hist(points[:, 0], 60, density=True, color=colour, alpha=0.6, label=label)
+        else:
+            axes.scatter(points[:, 0], points[:, 1], 5, colour, alpha=0.5, linewidths=0, label=label)
+    axes.set(xlabel="x[0]", ylabel="density" if vectors.shape[1] == 1 else "x[1]")
+    if real is not None:
+        figure.legend(loc="outside upper center", ncols=2, markerscale=3, frameon=False)
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return np.asarray(canvas.buffer_rgba())[..., :3]
+
+
+def picture(examples: np.ndarray) -> np.ndarray:
+    return grid(examples) if examples.ndim == 4 else plot(examples)
 
 
 def to_pillow(image: np.ndarray) -> Image.Image:

@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -11,14 +12,20 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def shared_cache(tmp_path_factory):
+    """Keeps the fixtures that several tests share out of the user's own cache."""
+    os.environ["JAXGAN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, monkeypatch):
+def isolated(tmp_path, tmp_path_factory, monkeypatch):
     """Each test has its own folder and cache, runs on the CPU, and has no address to download from."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
     monkeypatch.delenv("JAXGAN_DATA", raising=False)
-    monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache" / name)
-    monkeypatch.setattr(named, "MNIST_ADDRESS", "nowhere://")
+    monkeypatch.setenv("JAXGAN_CACHE", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setattr(named, "ADDRESSES", dict.fromkeys(named.ADDRESSES, "nowhere://"))
 
 
 @pytest.fixture

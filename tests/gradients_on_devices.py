@@ -17,6 +17,13 @@ class Critic(nn.Module):
     def __call__(self, x, labels, train):
         x = nn.tanh(nn.BatchNorm(not train)(jaxgan.layers.Conv(4, 3, 2, use_bias=False)(x)))
         x = nn.Dropout(0.4, deterministic=not train)(x).reshape(len(x), -1)
+        drop = nn.scan(
+            lambda _, x, __: (nn.Dropout(0.2, deterministic=not train)(x), None),
+            split_rngs={"params": True, "dropout": True},
+            length=2,
+            variable_broadcast=True,
+        )
+        x, _ = drop(self, x, None)
         return nn.Dense(1)(jnp.concatenate([x, labels], axis=1))
 
 

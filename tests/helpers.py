@@ -2,7 +2,12 @@ import os
 import subprocess
 import sys
 
+from jaxgan.data.spec import DataSpec
 from jaxgan.run import checkpoints
+
+
+def load(data, **settings):
+    return DataSpec(data=data, **settings).load()
 
 
 def saved_state(run):

@@ -6,7 +6,7 @@ from helpers import finish, python, start
 import jaxgan
 
 
-@pytest.mark.parametrize("command", [[], ["list"], ["train"], ["sample"]])
+@pytest.mark.parametrize("command", [[], ["list"], ["train"], ["sample"], ["data"]])
 def test_every_command_has_help_with_an_example(command):
     assert " ".join(["example:\n  jaxgan", *command]) in finish(start(*command, "--help"))
 
@@ -35,6 +35,7 @@ def test_dry_run_prints_settings_shapes_and_counts_and_writes_nothing(cli):
         (["missing.py"], "no file missing.py"),
         (["empty.py"], "must define `experiment"),
         (["quickstart", "sed=1"], "Did you mean seed"),
+        (["quickstart", "data=swiss_roll"], "data is vectors"),
         (["quickstart", "--workdir", "empty.py"], "Cannot write empty.py"),
         (["quickstart", "loss=non_saturating", "loss.real_target=2", "--dry-run"], "real_target must be"),
     ],
@@ -49,7 +50,7 @@ def test_an_unknown_option_exits_with_2_in_one_line():
 
 
 def test_a_conditional_experiment_needs_labels(tiny, cli):
-    tiny.write_text(tiny.read_text() + "experiment.data.__init__(images)")
+    tiny.write_text(tiny.read_text() + "experiment.data.data.labels = None")
     assert "has no labels" in cli("train", tiny, "conditional=True", code=2)
 
 

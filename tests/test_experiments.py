@@ -31,7 +31,8 @@ def test_tfgan_mnist_has_the_tutorials_parameter_counts():
 
 @pytest.mark.parametrize("name", bundled())
 def test_bundled_experiments_train(name):
-    small = [f"{p}.network.{s}" for p in ("generator", "discriminator") for s in ("dense=8", "channels=4,2")]
+    narrow = ["hidden=8"] if name == "wgan_gp_toy" else ["dense=8", "channels=4,2"]
+    small = [f"{player}.network.{setting}" for player in ("generator", "discriminator") for setting in narrow]
     run = jaxgan.train(name, "run", ["data=mnist_5k", "steps=3", *small])
     assert run.sample(2).shape == (2, 28, 28, 1)
     (row,) = logs.read(run.path / "metrics.jsonl")

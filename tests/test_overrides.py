@@ -1,5 +1,7 @@
+from argparse import Namespace
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal
 
 import jax
 import optax
@@ -10,8 +12,8 @@ from jaxgan.experiments.tfgan_mnist import experiment
 
 import jaxgan
 from jaxgan import InputError
-from jaxgan.run.folder import differences
-from jaxgan.settings import build, describe
+from jaxgan.description import describe, differences
+from jaxgan.settings import build
 from jaxgan.shell.api import default_workdir
 from jaxgan.shell.overrides import apply
 
@@ -31,6 +33,8 @@ def changed(*overrides, names=None):
         ("steps=1e5", 100_000),
         ("steps=10_000", 10_000),
         ("ema=0.99", 0.99),
+        ("image_size=48x80", "48x80"),
+        ("value_range=-1,1", [-1, 1]),
         ("conditional=true", True),
         ("data=1e5", "1e5"),
         ("split=train[:100]", "train[:100]"),
@@ -65,6 +69,24 @@ def test_a_part_is_replaced_before_its_own_settings_in_any_order():
     assert (
         changed(*overrides) == changed(*overrides[::-1]) == changed("loss=non_saturating(real_target=.9)") == expected
     )
+
+
+def test_choices_and_initialisers():
+    @dataclass
+    class Layer:
+        norm: Literal["batch", "none"] = "batch"
+        init: object = jax.nn.initializers.lecun_normal()
+
+    layer = build(apply(Layer(), ["norm=none", "init=orthogonal"], {}))
+    kernel = layer.init(jax.random.key(0), (2, 2))
+    assert layer.norm == "none" and (kernel @ kernel.T).ravel().tolist() == pytest.approx([1, 0, 0, 1], abs=1e-6)
+    with pytest.raises(InputError, match="batch or none"):
+        apply(Layer(), ["norm=bacth"], {})
+
+
+def test_the_order_of_overrides_does_not_matter():
+    overrides = ["generator.terms.a=L2(1)", "generator.terms.b=L2(2)"]
+    assert changed(*overrides) == changed(*overrides[::-1])
 
 
 def test_settings_that_depend_on_each_other_change_together():
@@ -114,6 +136,12 @@ def test_terms_are_added_and_removed_and_the_files_own_names_are_known():
         ("ema=1", "under 1"),
         ("conditional=maybe", "True or False"),
         ("loss=hing", "Did you mean hinge"),
+        ("latent=Normal(2.5)", "size takes a whole number"),
+        ("generator.terms.l2=hinge", "function of .record"),
+        ("generator.network.activation=leaky_relu(0.1)", "cannot stand for"),
+        ("generator.optimizer=sgd generator.optimizer.momentum=0,9", "a number"),
+        ("image_size=64x", "HEIGHTxWIDTH"),
+        ("channels=2", "1 or 3"),
         ("loss=relu", "function of"),
         ("loss=None", "cannot stand for"),
         ("updates=Alternating(critics=2)", "critics"),
@@ -155,6 +183,8 @@ class Plain:
         lambda x: {"optimizer": optax.adam(x)},
         lambda x: {"optimizer": jaxgan.Call(optax.adam, optax.linear_schedule(x, 0, 10))},
         lambda x: {"optimizer": jaxgan.Call(optax.chain, jaxgan.Call(optax.clip, x), optax.sgd(1.0))},
+        lambda x: {"optimizer": optax.MultiSteps(optax.adam(x), 2)},
+        lambda x: {"terms": {"mine": (lambda flags: lambda record: flags.weight)(Namespace(weight=x))}},
         lambda x: {"terms": {"mine": Plain(x)}},
         lambda x: {"terms": {"mine": partial(lambda record, table: 0, table=jax.numpy.array([x]))}},
     ],

@@ -4,19 +4,23 @@ import json
 import resource
 import shutil
 import struct
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import tiny as tiny_module
 from helpers import finish, outcome, saved_state, start
 from hypothesis import given
 from hypothesis import strategies as st
 from tensorboardX.proto.event_pb2 import Event
 
 import jaxgan
-from jaxgan.run import checkpoints, logs
+from jaxgan.run import checkpoints, feed, logs
 
 RUN = Path("my run [é]")
 
@@ -100,11 +104,52 @@ def test_code_that_no_longer_fits_the_checkpoint_is_refused(train, tiny):
     assert "is float32[4, 1] there and float32[5, 1] here" in train(code=2)
 
 
-def test_an_edited_comment_gets_a_notice_and_both_versions_are_kept(train, tiny, straight):
-    tiny.write_text(tiny.read_text() + "# a remark\n")
-    assert "source has changed" in train("log_every=2")
+def test_edited_code_gets_a_notice_and_a_checkpoint_keeps_the_code_it_was_trained_with(train, tiny, straight):
+    tiny.write_text(tiny.read_text().replace("(nn.tanh(x))", "(nn.relu(x))"))
+    before = snapshot(RUN)
+    output = train()
+    assert "source has changed" in output and "Nothing is left" in output and snapshot(RUN) == before
+    train("steps=21", "log_every=3")
     assert len(list(RUN.glob("source/*/tiny.py"))) == 2
-    assert outcome(RUN) == outcome(straight)
+    assert [row["step"] for row in logs.read(RUN / "metrics.jsonl")] == [5, 10, 15, 20, 21]
+    shutil.rmtree(RUN / "checkpoints/21")
+    np.testing.assert_array_equal(jaxgan.load(RUN).sample(4), jaxgan.load(straight).sample(4))
+
+
+def test_a_file_is_the_same_run_by_path_and_by_import(train):
+    assert jaxgan.load(RUN, tiny_module.experiment).step == 20
+
+
+def test_an_error_in_a_late_phase_keeps_the_work_so_far():
+    def updates(step):
+        return (jaxgan.Phase(discriminator=True if step < 3 else ("ancor",)),)
+
+    with pytest.raises(jaxgan.InputError, match="Did you mean anchor"):
+        jaxgan.train(replace(tiny_module.experiment, updates=updates), RUN)
+    assert checkpoints.steps(RUN / "checkpoints") == [3]
+
+
+def test_a_term_that_no_phase_uses_is_refused():
+    phases = (jaxgan.Phase(discriminator=("real", "fake")), jaxgan.Phase(generator=True))
+    with pytest.raises(jaxgan.InputError, match="uses the discriminator's term anchor"):
+        jaxgan.train(replace(tiny_module.experiment, updates=lambda step: phases), RUN)
+
+
+def test_a_generator_that_cannot_sample_fails_before_training(train, tiny):
+    tiny.write_text(tiny.read_text().replace(".reshape(-1, *shape)", ".reshape(8, *shape)"))
+    with pytest.raises(TypeError, match="reshape"):
+        jaxgan.train(tiny, "new")
+    assert not Path("new/config.json").exists()
+
+
+def test_streamed_data_gives_the_same_run_and_the_same_resume(tiny, cli, straight, monkeypatch):
+    monkeypatch.setattr(feed, "MOST_RESIDENT_ON_CPU", 0)
+    monkeypatch.setattr(feed, "ThreadPoolExecutor", lambda count: readers)
+    readers = Mock(wraps=ThreadPoolExecutor(2))
+    cli("train", tiny, "steps=7")
+    cli("train", tiny)
+    assert outcome(Path("runs/tiny")) == outcome(straight)
+    assert readers.submit.call_count > 2 * 20  # it read ahead
 
 
 def test_a_setting_newer_than_the_run_may_keep_its_default(train):

@@ -87,7 +87,7 @@ class Standardised(nn.Module):
 
 def test_statistics_are_measured_for_the_averaged_weights_without_dropout():
     experiment = replace(tiny_module.experiment, generator=jaxgan.Player(Standardised(), tiny_module.adam))
-    sampler = Sampler(experiment, experiment.data.summary)
+    sampler = Sampler(experiment, experiment.load().summary)
     stale = {
         ("generator", "stats", "batch_stats", "BatchNorm_0", name): np.ones(1, "float32") for name in ("mean", "var")
     }
@@ -128,18 +128,25 @@ def test_runs_keep_their_own_modules_even_under_one_name():
     assert "parts" not in sys.modules
 
 
-def test_an_experiment_built_in_python_opens_from_its_folder():
-    trained = jaxgan.train(replace(tiny_module.experiment, latent=jaxgan.Uniform(2, 0.5), steps=2), "run")
+def test_an_experiment_built_in_python_opens_from_its_folder(capsys):
+    experiment = replace(
+        tiny_module.experiment, latent=jaxgan.Uniform(2, 0.5), loss=lambda r, f: jaxgan.losses.hinge(r, f)
+    )
+    jaxgan.train(experiment, "run", ["steps=1"])
+    trained = jaxgan.train(experiment, "run", ["steps=2"])
+    assert "warning" not in capsys.readouterr().err
     assert list(Path("run").glob("source/*/tiny.py"))
     np.testing.assert_array_equal(jaxgan.load("run").sample(3), trained.sample(3))
 
 
-@pytest.mark.parametrize("guard", ['if __name__ == "__main__":', "if True:"])
+@pytest.mark.parametrize(
+    "guard", ['if __name__ == "__main__":', "if True:", 'import sys; sys.argv\nif __name__ == "__main__":']
+)
 def test_a_script_is_imported_again_only_if_that_is_safe(tiny, cli, guard):
     tiny.write_text(f"{tiny.read_text()}\n{guard}\n    jaxgan.train(experiment, 'run', ['steps=2'])\n")
     output = finish(python(tiny))
     tiny.unlink()
-    if "__name__" in guard:
+    if guard.startswith("if __name__"):
         assert "warning" not in output and "Wrote 100 samples" in cli("sample", "run")
     else:
         assert "jaxgan.load(workdir, experiment)" in output

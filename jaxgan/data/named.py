@@ -1,85 +1,107 @@
-"""Data sets by name."""
+"""Data sets by name: bundled, drawn, under $JAXGAN_DATA, or downloaded."""
 
-import gzip
 import os
 import re
 import sys
-import zlib
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
 
-from jaxgan.data.dataset import Dataset
-from jaxgan.errors import InputError, require, suggest
+from jaxgan.data import cache, toys
+from jaxgan.data.paths import open_path
+from jaxgan.data.source import Source, Stored, check_split
+from jaxgan.errors import InputError, require
 
-MNIST_ADDRESS = "https://storage.googleapis.com/cvdf-datasets/mnist/"
-MNIST_SHA256 = {
-    "train-images-idx3-ubyte.gz": "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609",
-    "train-labels-idx1-ubyte.gz": "3552534a0a558bbed6aed32b30c495cca23d567ec52cac8be1a0730e8010255c",
-    "t10k-images-idx3-ubyte.gz": "8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6",
-    "t10k-labels-idx1-ubyte.gz": "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6",
+ADDRESSES = {
+    "mnist": "https://storage.googleapis.com/cvdf-datasets/mnist/",
+    "fashion_mnist": "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",
+    "cifar10": "https://www.cs.toronto.edu/~kriz/",
+    "quickdraw": "https://storage.googleapis.com/quickdraw_dataset/full/numpy_bitmap/",
 }
-SPLITS = {"mnist": ["train", "test"], "mnist_5k": ["train"]}
+SHA256 = {
+    "mnist": {
+        "train-images-idx3-ubyte.gz": "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609",
+        "train-labels-idx1-ubyte.gz": "3552534a0a558bbed6aed32b30c495cca23d567ec52cac8be1a0730e8010255c",
+        "t10k-images-idx3-ubyte.gz": "8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6",
+        "t10k-labels-idx1-ubyte.gz": "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6",
+    },
+    "fashion_mnist": {
+        "train-images-idx3-ubyte.gz": "3aede38d61863908ad78613f6a32ed271626dd12800ba2636569512369268a84",
+        "train-labels-idx1-ubyte.gz": "a04f17134ac03560a47e3764e11b92fc97de4d1bfaf8ba1a3aa29af54cc90845",
+        "t10k-images-idx3-ubyte.gz": "346e55b948d973a97e58d2351dde16a484bd415d4595297633bb08f03db6a073",
+        "t10k-labels-idx1-ubyte.gz": "67da17c76eaffca5446c3361aaab5c3cd6d1c2608764d35dfb1850b086bf8dd5",
+    },
+    "cifar10": {"cifar-10-binary.tar.gz": "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd"},
+}
+NAMES = ("mnist_5k", *SHA256, "stacked_mnist", *toys.NAMES, "quickdraw/CATEGORY")
+_FASHION = ("t-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "ankle boot")
 
 
-def load(data: str | Dataset, split: str = "train") -> Dataset:
-    """A split, such as `test` or `train[:50000]`, of a named set or of one that is in memory already."""
-    match = re.fullmatch(r"(\w+)(?:\[(-?\d+)?:(-?\d+)?\])?", split.replace(" ", ""))
-    if not match:
-        raise InputError(f"Cannot read split={split}. Write it as train, test or train[:50000].")
-    part, *ends = match.groups()
-    if isinstance(data, Dataset):
-        name, splits = data.name, ["train"]
-    else:
-        require(data in SPLITS, f"There is no data set named {data}. {suggest(str(data), SPLITS)}")
-        name, splits = data, SPLITS[data]
-    require(part in splits, f"{name} has no split named {part}. {suggest(part, splits)}")
-    whole = data if isinstance(data, Dataset) else _mnist(part) if data == "mnist" else _mnist_5k()
-    start, stop = (None if end is None else int(end) for end in ends)
-    require(
-        max(abs(start or 0), abs(stop or 0)) <= len(whole),
-        f"split={split} reaches past the {len(whole):,} images that {name} has in {part}.",
-    )
-    return whole.part(slice(start, stop), f"{name} {split}")
+def is_name(text: str) -> bool:
+    return text in NAMES or bool(re.fullmatch(r"quickdraw/[\w -]+", text))
 
 
-def _mnist_5k() -> Dataset:
-    with np.load(Path(__file__).with_name("mnist_5k.npz")) as arrays:
-        return Dataset(arrays["images"], arrays["labels"])
+def open_named(name: str, closing: ExitStack) -> Source:
+    if name in toys.NAMES:
+        return Source(partial(toys.read, name))
+    if name == "mnist_5k":
+        bundled = Path(__file__).with_name("mnist_5k.npz")
+        return Source(partial(_read_bundled, bundled))
+    if name == "stacked_mnist":
+        digits = open_named("mnist", closing)
+        return digits._replace(
+            read=lambda split: toys.stacked(digits.read(split), split), place=f"stacked {digits.place}"
+        )
+    source = open_path(_locate(name), closing)
+    if name != "fashion_mnist":
+        return source
+
+    def with_class_names(split: str) -> Stored:
+        stored = source.read(split)
+        return replace(stored, classes=stored.classes or _FASHION)
+
+    return source._replace(read=with_class_names, place=f"{name} {source.place}")
 
 
-def _mnist(split: str) -> Dataset:
-    prefix = {"train": "train", "test": "t10k"}[split]
-    images, labels = (read_idx(_find(f"{prefix}-{kind}-ubyte.gz")) for kind in ("images-idx3", "labels-idx1"))
-    return Dataset(images[..., None], labels, name="mnist")
+def _read_bundled(path: Path, split: str) -> Stored:
+    check_split(split, ["train"])
+    with np.load(path) as arrays:
+        return Stored([arrays["images"]], arrays["labels"])
 
 
-def _find(file: str) -> Path:
-    """The user's copy under $JAXGAN_DATA, packed or not, or else a checked download in the user's cache."""
-    if root := os.environ.get("JAXGAN_DATA"):
-        packed = Path(root).expanduser() / "mnist" / file
-        for path in (packed, packed.with_suffix("")):
-            if path.is_file():
-                return path
+def _locate(name: str) -> Path:
+    """The user's own copy, or else a download in the cache."""
+    family, _, category = name.partition("/")
+    sums: dict[str, str | None] = {f"{category}.npy": None} if category else dict(SHA256[family])  # none is published
+    own = Path(os.environ.get("JAXGAN_DATA") or "$JAXGAN_DATA").expanduser() / family
+    for path in [own / file for file in sums if len(sums) == 1] + [own] * (not category):
+        if os.environ.get("JAXGAN_DATA") and (path.is_file() or any(path.glob("*"))):
+            return path
+    folder = cache.root() / "downloads" / family
+    paths = [_download(ADDRESSES[family] + quote(file), sha256, folder / file, own) for file, sha256 in sums.items()]
+    return paths[0] if len(paths) == 1 else folder
+
+
+def _download(address: str, sha256: str | None, path: Path, own: Path) -> Path:
     import pooch
 
-    address, cache = MNIST_ADDRESS + file, pooch.os_cache("jaxgan") / "mnist"
     try:
-        return Path(pooch.retrieve(address, MNIST_SHA256[file], file, cache, progressbar=sys.stderr.isatty()))
+        pooch.retrieve(address, sha256, path.name, path.parent, progressbar=sys.stderr.isatty())
     except (OSError, ValueError) as error:
+        response = getattr(error, "response", None)
         cause = "its checksum is wrong" if type(error) is ValueError else type(error).__name__
+        cause = cause if response is None else f"HTTP {response.status_code}"
         raise InputError(
-            f"Cannot download {address} ({cause}).\nPut MNIST's files in {cache} or in $JAXGAN_DATA/mnist."
+            f"Cannot download {address} ({cause}).\nPut the set's files in {own} or {path.parent}."
         ) from error
-
-
-def read_idx(path: Path) -> np.ndarray:
-    """An IDX file of bytes. Browsers unpack downloads and keep the name, so the content says if it is packed."""
-    try:
-        content = path.read_bytes()
-        content = gzip.decompress(content) if content[:2] == b"\x1f\x8b" else content
-        require(len(content) > 4 and content[:3] == b"\0\0\x08", "it does not start as one")
-        shape = np.frombuffer(content, ">u4", count=content[3], offset=4)
-        return np.frombuffer(content, np.uint8, offset=4 + shape.nbytes).reshape(shape.tolist())
-    except (OSError, EOFError, ValueError, zlib.error) as error:
-        raise InputError(f"{path} is not a whole IDX file ({error}). Replace it.") from error
+    if sha256 is None:
+        with path.open("rb") as file:
+            is_array = file.read(6) == b"\x93NUMPY"
+        if not is_array:  # such as a hotel network's sign-in page, which must not stay in the cache
+            path.unlink()
+        require(is_array, f"{address} did not give an array.\nPut the file in {own} or {path.parent}.")
+    return path

@@ -16,8 +16,6 @@ from jax import Array
 from jaxgan.game.players import Tree
 from jaxgan.game.shard import Shard, derive
 
-_SHARED = "same_on_every_device"
-
 
 def forward(
     network: nn.Module,
@@ -44,7 +42,7 @@ def forward(
         return call(*args, **kwargs)
 
     # Flax serves any other stream from "params", so noise that a network draws itself differs on each device.
-    rngs = {name: derive(key, name, shard.index) for name in ("params", "dropout")} | {_SHARED: key}
+    rngs = {name: derive(key, name, shard.index) for name in ("params", "dropout")}
     with nn.intercept_methods(intercept):
         output, new_stats = network.apply({"params": params, **stats}, *inputs, rngs=rngs, mutable=list(stats))
     return output, dict(new_stats)
@@ -62,7 +60,8 @@ def _dropout(
     deterministic: bool | None = None,
     rng: Array | None = None,
 ) -> Array:
-    key = layer.make_rng(_SHARED) if rng is None else rng
+    # The first device's key, which is the same however many others there are.
+    key = shard.gather((layer.make_rng(layer.rng_collection) if rng is None else rng)[None])[0]
     if any(axis % inputs.ndim == 0 for axis in layer.broadcast_dims):  # one mask for the whole batch
         return call(inputs, deterministic, key)
     keys = shard.keys(key, len(inputs))

@@ -54,7 +54,8 @@ def objective(
     for label, value in values.items():
         require(jnp.shape(value) == (), f"The {name}'s term {label} has shape {jnp.shape(value)}. Take its mean.")
     values = {label: jnp.asarray(value, float) for label, value in values.items()}
-    return jnp.asarray(sum(values.values())), Outcome(values, stats[name], states)
+    new_stats = _like(getattr(state, name).stats, stats[name], f"The {name}'s network")
+    return jnp.asarray(sum(values.values())), Outcome(values, new_stats, states)
 
 
 def _record(
@@ -85,7 +86,8 @@ def _record(
     sides = [(real, derive(key, "real")), (fake, derive(key, "fake"))]
     if phase.discriminator is True and not phase.generator:
         # Both passes are needed, forward and back, so one product can serve them and read each weight once.
-        both = jax.vmap(discriminate, (0, 0, None))(*jax.tree.map(lambda *pair: jnp.stack(pair), *sides), labels)
+        xs, keys = jax.tree.map(lambda *pair: jnp.stack(pair), *sides)
+        both = jax.vmap(discriminate, (0, 0, None))(xs, keys, labels)
         passes = [jax.tree.map(itemgetter(side), both) for side in (0, 1)]
     else:
         passes = [discriminate(x, key, labels) for x, key in sides]

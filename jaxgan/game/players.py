@@ -31,6 +31,8 @@ class Player:
         require(isinstance(self.terms, dict), 'terms is a dict, such as {"penalty": GradientPenalty()}.')
         for name in (ADVERSARIAL, "loss", "gradient_norm"):
             require(name not in self.terms, f"A term cannot be named {name}, which is in use. Rename it.")
+        for name, term in self.terms.items():
+            _check_takes(f"The term {name}", term, "record", *["state"] * hasattr(term, "init"))
 
     def clipped(self, params: Tree) -> Tree:
         bound = self.clip

@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -24,6 +24,12 @@ from jaxgan.run.console import warn
 
 KEEP = 3
 Arrays = dict[tuple[str, ...], np.ndarray]  # by path in the state
+
+
+class Checkpoint(NamedTuple):
+    step: int
+    arrays: Arrays
+    source: Any  # says which code these weights were trained with, since the run's may change after them
 
 
 def flatten(tree: Any) -> Arrays:
@@ -53,7 +59,7 @@ def steps(folder: Path) -> list[int]:
     return sorted(int(path.name) for path in folder.glob("*") if path.name.isdecimal())
 
 
-def save(folder: Path, step: int, arrays: Arrays) -> None:
+def save(folder: Path, step: int, arrays: Arrays, source: Any = None) -> None:
     """Writes a checkpoint, and only then removes the oldest."""
     partial = folder / "partial"
     shutil.rmtree(partial, ignore_errors=True)
@@ -64,6 +70,7 @@ def save(folder: Path, step: int, arrays: Arrays) -> None:
         with _checkpointer() as checkpointer:
             checkpointer.save(partial.absolute() / "state", named)
         contents: dict[str, Any] = {
+            "source": source,
             "arrays": [[path, str(array.dtype), array.shape] for path, array in arrays.items()],
             "files": sorted(file.relative_to(partial).as_posix() for file in partial.rglob("*") if file.is_file()),
         }
@@ -82,13 +89,13 @@ def save(folder: Path, step: int, arrays: Arrays) -> None:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def restore(folder: Path) -> tuple[int, Arrays] | None:
+def restore(folder: Path) -> Checkpoint | None:
     """The newest checkpoint that is whole, with a warning for each newer one. None if none was ever saved."""
     saved = steps(folder)
     for step in reversed(saved):
         checkpoint = folder / str(step)
         if (damage := _damage(checkpoint)) is None:
-            return step, _read(checkpoint)
+            return Checkpoint(step, _read(checkpoint), _contents(checkpoint)["source"])
         warn(f"The checkpoint {checkpoint} is damaged, and is passed over: {damage}.")
     require(not saved, f"Every checkpoint in {folder} is damaged. Restore one, or move them away to start afresh.")
     return None
@@ -127,7 +134,7 @@ def _contents(checkpoint: Path) -> dict[str, Any]:
 
 
 def _checksum(checkpoint: Path, contents: dict[str, Any]) -> int:
-    crc = zlib.crc32(json.dumps(contents["arrays"]).encode())
+    crc = zlib.crc32(json.dumps([contents["source"], contents["arrays"]]).encode())
     for name in contents["files"]:
         crc = zlib.crc32((checkpoint / name).read_bytes(), crc)
     return crc

@@ -1,22 +1,20 @@
 """`train_step` under pmap, on every local device. One device takes the same path as many."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxgan.data.dataset import Dataset
-from jaxgan.data.order import batch_rows
 from jaxgan.errors import InputError, require
 from jaxgan.game.phases import Phase
 from jaxgan.game.players import State
 from jaxgan.game.step import Metrics, train_step
 from jaxgan.run.experiment import Experiment
+from jaxgan.run.feed import Feed, take
 from jaxgan.settings import build
 
 AXIS = "devices"
@@ -50,19 +48,17 @@ class Stepper:
     """Holds the data on the devices, and takes a state from one step to the next."""
 
     def __init__(self, experiment: Experiment, dataset: Dataset) -> None:
-        self._experiment, self._dataset = experiment, dataset
+        self._experiment, self._classes = experiment, len(dataset.classes)
         self._updates = build(experiment.updates)
-        self._devices = jax.local_device_count()
-        _check_split(experiment.batch_size, self._devices)
+        _check_split(experiment.batch_size, jax.local_device_count())
         self._everywhere = NamedSharding(Mesh(np.array(jax.local_devices()), (AXIS,)), PartitionSpec())
-        self._data = jax.device_put((dataset.images, dataset.labels), self._everywhere)
+        self._feed = Feed(dataset, experiment.batch_size, experiment.seed, self._everywhere)
         self._compiler = ThreadPoolExecutor()
         self._compiled: dict[Program, Future[Any]] = {}
-        self._drawn: Counter[int] = Counter()  # batches, by stream
 
     def start(self, state: State) -> State:
         """Puts a state on the devices, and winds the data on to its step."""
-        self._drawn = Counter(s for step in range(int(state.step)) for s in _streams(self._updates(step)))
+        self._feed.wind(stream for step in range(int(state.step)) for stream in _streams(self._updates(step)))
         return jax.device_put(state, self._everywhere)
 
     def prepare(self, state: State, step: int) -> list[Program]:
@@ -83,8 +79,8 @@ class Stepper:
         compiled = [wait(self._compiled[program]) for program in plan]
         metrics: list[Metrics] = []
         for program, call in zip(plan, compiled, strict=True):
-            rows = self._shard([self._draw(stream) for stream in _streams(program.phases)])
-            state, found = call(state, self._data, rows)
+            drawn = [self._feed.draw(stream) for stream in _streams(program.phases)]
+            state, found = call(state, self._feed.resident, drawn)
             # Simulated CPU devices deadlock when some tens of calls are queued.
             jax.block_until_ready(metrics[-1:])
             metrics.append(found)
@@ -96,24 +92,15 @@ class Stepper:
             self._lower(program, state)
 
     def _lower(self, program: Program, state: State) -> Any:
-        experiment, classes = build(self._experiment), len(self._dataset.classes)
+        experiment = build(self._experiment)
 
-        def step(state: State, data: tuple[Array, Array | None], rows: list[Array]) -> tuple[State, Metrics]:
-            images, labels = data
-            batches = [experiment.batch(images[r], None if labels is None else labels[r], classes) for r in rows]
+        def step(state: State, resident: Any, drawn: list[Any]) -> tuple[State, Metrics]:
+            pairs = drawn if resident is None else [take(resident, rows) for rows in drawn]
+            batches = [experiment.batch(examples, labels, self._classes) for examples, labels in pairs]
             return train_step(experiment, program.phases, state, batches, axis=AXIS, ends_step=program.ends_step)
 
         mapped = jax.pmap(step, AXIS, in_axes=(None, None, 0), out_axes=None, donate_argnums=0)
-        rows = [np.zeros(experiment.batch_size, "int32") for _ in _streams(program.phases)]
-        return mapped.lower(state, self._data, self._shard(rows))
-
-    def _draw(self, stream: int) -> np.ndarray:
-        number = self._drawn[stream]
-        self._drawn[stream] += 1
-        return batch_rows(len(self._dataset), self._experiment.batch_size, number, self._experiment.seed, stream)
-
-    def _shard(self, batches: list[np.ndarray]) -> list[np.ndarray]:
-        return [rows.reshape(self._devices, -1) for rows in batches]
+        return mapped.lower(state, self._feed.resident, [self._feed.peek() for _ in _streams(program.phases)])
 
 
 def _streams(phases: Sequence[Phase]) -> list[int]:

@@ -6,23 +6,23 @@ from numbers import Integral
 import jax
 from jax import Array
 
-from jaxgan.data import named
 from jaxgan.data.dataset import Dataset
-from jaxgan.errors import require
+from jaxgan.data.spec import DataSpec
+from jaxgan.errors import InputError, require
+from jaxgan.game.phases import PLAYERS
 from jaxgan.game.players import Batch, Game, State
 from jaxgan.game.step import init
 from jaxgan.pictures import Pixels
+from jaxgan.settings import build
 
 # These do not change the state at any step, so a run may be resumed with other values.
 PACING = ("steps", "log_every", "sample_every", "checkpoint_every")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Experiment(Game):
+class Experiment(DataSpec, Game):
     """Everything that a run depends on. Every field, at any depth, can be overridden by its dotted path."""
 
-    data: str | Dataset
-    split: str = "train"
     conditional: bool = False  # whether the networks get the data's labels
     pixels: Pixels = field(default=Pixels())
     seed: int = 0
@@ -33,29 +33,44 @@ class Experiment(Game):
     checkpoint_every: int = 1_000
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        Game.__post_init__(self)
+        DataSpec.__post_init__(self)
         for name in ("batch_size", *PACING):
             check_integer(name, getattr(self, name), 1, 2**31 - 1)
         check_seed(self.seed)
 
+    def check_terms_are_used(self) -> None:
+        """A term that no phase names would be ignored without a word."""
+        unused = {(player, term) for player in PLAYERS for term in getattr(self, player).terms}
+        updates = build(self.updates)
+        for step in range(max(self.steps, 100_000)):  # a short trial need not reach a term that starts late
+            for phase in updates(step):
+                chosen = {player: getattr(phase, player) or () for player in PLAYERS}
+                unused = {(p, term) for p, term in unused if chosen[p] is not True and term not in chosen[p]}
+            if not unused:
+                return
+        player, term = min(unused)
+        raise InputError(f"No phase of `updates` uses the {player}'s term {term}. Name it in one, or remove it.")
+
     def load_data(self) -> Dataset:
-        dataset = named.load(self.data, self.split)
+        dataset = self.load()
         require(
             dataset.classes or not self.conditional,
             f"The experiment is conditional, and {dataset.name} has no labels. Set conditional=False.",
         )
+        require(dataset.summary.is_images or self.pixels == Pixels(), "pixels does not apply to vectors.")
         return dataset
 
-    def batch(self, images: Array, labels: Array | None, classes: int) -> Batch:
-        """What the networks see of uint8 images and integer labels."""
+    def batch(self, examples: Array, labels: Array | None, classes: int) -> Batch:
+        """What the networks see of a data set's examples and integer labels."""
         one_hot = jax.nn.one_hot(labels, classes) if self.conditional and labels is not None else None
-        return Batch(self.pixels.encode(images), one_hot)
+        return Batch(self.pixels.encode(examples) if examples.dtype == "uint8" else examples, one_hot)
 
     def initial_state(self, dataset: Dataset) -> State:
         """Call this under `jax.jit` or `jax.eval_shape`."""
-        images = jax.numpy.zeros((self.batch_size, *dataset.images.shape[1:]), "uint8")
+        examples = jax.numpy.zeros((self.batch_size, *dataset.examples.shape[1:]), dataset.examples.dtype)
         labels = jax.numpy.zeros(self.batch_size, "int32")
-        return init(self, self.batch(images, labels, len(dataset.classes)), self.seed)
+        return init(self, self.batch(examples, labels, len(dataset.classes)), self.seed)
 
 
 def check_integer(name: str, value: object, low: int, high: int) -> None:

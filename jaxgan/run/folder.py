@@ -14,14 +14,17 @@ import filelock
 
 from jaxgan import files
 from jaxgan.data.dataset import Summary
+from jaxgan.data.spec import DataSpec
+from jaxgan.description import Entry, differences
 from jaxgan.errors import Diverged, InputError, require
 from jaxgan.run.console import warn
 from jaxgan.run.devices import describe_devices
 from jaxgan.run.experiment import PACING
-from jaxgan.settings import Entry
 
 FORMAT = 1
 LIBRARIES = ("jaxgan", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+# The fingerprint speaks for these, so data may be moved, or packed into an archive.
+_DATA_SETTINGS = tuple(field.name for field in dataclasses.fields(DataSpec))
 Config = dict[str, Any]
 
 
@@ -36,6 +39,10 @@ class Source(NamedTuple):
     def folder(self) -> str:
         """Named for its content, so that every version that a run was trained with stays."""
         return f"source/{hashlib.sha256(repr(sorted(self.files.items())).encode()).hexdigest()[:8]}"
+
+    @property
+    def reference(self) -> Config:
+        return {"folder": self.folder, "entry": self.entry, "overrides": self.overrides}
 
 
 class RunFolder:
@@ -72,12 +79,12 @@ class RunFolder:
         with lock:
             yield
 
-    def check_is_same_run(self, settings: list[Entry], data: Summary, source: Source) -> None:
-        """Refuses a folder that holds another run, and mentions the changes that a run can bear."""
+    def check_is_same_run(self, settings: list[Entry], data: Summary, source: Source) -> Config:
+        """The settings so far. Refuses another run, and mentions the changes that a run can bear."""
         if not self._config.exists():
-            return
+            return {}
         config = self.read_config()
-        changes = differences(config["settings"], settings, ignore=(*PACING, "data", "split"))
+        changes = differences(config["settings"], settings, ignore=(*PACING, *_DATA_SETTINGS))
         if (old := summary_of(config)).fingerprint != data.fingerprint or old.classes != data.classes:
             changes.insert(0, f"data was ({old}, {old.fingerprint[:8]}) and is ({data}, {data.fingerprint[:8]})")
         require(
@@ -90,13 +97,14 @@ class RunFolder:
         now = _environment()
         if moved := [f"{k} {was} -> {now[k]}" for k, was in config["environment"].items() if now.get(k, was) != was]:
             warn(f"Resuming in another environment ({', '.join(moved)}), so the last bits may differ.")
+        return config["settings"]
 
     def write_config(self, settings: list[Entry], data: Summary, source: Source) -> None:
         for name, content in source.files.items():
             files.write(self.path / source.folder / name, content)
         config = {
             "jaxgan_format": FORMAT,
-            "source": {"folder": source.folder, "entry": source.entry, "overrides": source.overrides},
+            "source": source.reference,
             "data": dataclasses.asdict(data),
             "environment": _environment(),
             "settings": {entry.path: entry.value for entry in settings},
@@ -119,17 +127,6 @@ class RunFolder:
 def summary_of(config: Config) -> Summary:
     fields: Config = {name: tuple(x) if isinstance(x, list) else x for name, x in config["data"].items()}
     return Summary(**fields)
-
-
-def differences(recorded: dict[str, Any], settings: list[Entry], ignore: tuple[str, ...] = ()) -> list[str]:
-    """How settings differ from those recorded. One that is newer than the record may stay at its default."""
-    changed: dict[str, str] = {}
-    for path, value, chosen in settings:
-        if path.partition(".")[0] in ignore or any(path.startswith(f"{above}.") for above in changed):
-            continue
-        if recorded[path] != value if path in recorded else chosen:
-            changed[path] = f"{path} was {recorded.get(path, 'not set')} and is {value}"
-    return list(changed.values())
 
 
 def summarise(changes: list[str], most: int = 5) -> str:

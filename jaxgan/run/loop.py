@@ -1,7 +1,8 @@
 """The training loop: start or resume, step, log, draw, save, and stop."""
 
 import math
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import jax
@@ -9,6 +10,7 @@ import numpy as np
 
 from jaxgan import pictures
 from jaxgan.data.dataset import Dataset
+from jaxgan.description import describe
 from jaxgan.errors import Diverged, Stopped, require
 from jaxgan.game.players import State
 from jaxgan.game.step import Metrics
@@ -20,48 +22,41 @@ from jaxgan.run.folder import RunFolder, Source
 from jaxgan.run.logs import Log
 from jaxgan.run.sampling import Sampler
 from jaxgan.run.stopping import StopRequest, stop_requests
-from jaxgan.settings import describe
 
-GRID_SIDE = 10
+GRID_SIDE, POINTS = 10, 2_000
 
 
 def train(experiment: Experiment, source: Source, folder: RunFolder) -> None:
     """Trains in the folder up to `experiment.steps`, from its newest good checkpoint if it has one."""
     settings = list(describe(experiment))
+    experiment.check_terms_are_used()
     dataset = experiment.load_data()
-    stepper = Stepper(experiment, dataset)
+    loop = _Loop(experiment, dataset, source, folder)
     say(headline(dataset, folder.path))
     with folder.locked():
-        folder.check_is_same_run(settings, dataset.summary, source)
+        before = folder.check_is_same_run(settings, dataset.summary, source)
         folder.check_not_diverged(experiment.steps, source)
-        state = stepper.start(_first_state(experiment, dataset, folder))
-        with stop_requests() as stop:
-            if int(state.step) < experiment.steps:
+        loop.start(_first_state(experiment, dataset, folder))
+        if loop.step == experiment.steps and loop.grid_path.exists():
+            say("Nothing is left to train. To start afresh, choose another --workdir.")
+        else:
+            with stop_requests() as stop:
                 # Traced before anything is written, so that a faulty experiment does not claim the folder.
-                stepper.prepare(state, int(state.step))
-            folder.write_config(settings, dataset.summary, source)
-            loop = _Loop(experiment, dataset, folder, stepper, state)
-            try:
-                with closing(Progress(loop.step, experiment.steps)) as progress:
-                    loop.run(stop, progress)
-            except Diverged as error:
-                message = f"Training diverged at step {loop.checked}: {error}"
-                folder.mark_diverged(loop.checked, message, source)
-                saved = checkpoints.steps(folder.checkpoints)
-                kept = f"The checkpoint of step {saved[-1]} is kept." if saved else "No checkpoint was due before it."
-                raise Diverged(f"{message}\n{kept} Try a lower learning rate or another loss.") from None
+                loop.prepare()
+                folder.write_config(settings, dataset.summary, source)
+                loop.run(stop, logged_every=before.get("log_every", 1))
     say(f"Finished {experiment.steps:,} steps. Pictures: {loop.grid_path}")
 
 
 def headline(dataset: Dataset, workdir: Path) -> str:
-    return f"Devices: {describe_devices()}\nData: {dataset.summary}\nRun folder: {workdir}"
+    return f"Devices: {describe_devices()}\nData: {dataset}\nRun folder: {workdir}"
 
 
 def _first_state(experiment: Experiment, dataset: Dataset, folder: RunFolder) -> State:
     initial = jax.jit(lambda: experiment.initial_state(dataset), compiler_options=DETERMINISTIC)
     if (found := checkpoints.restore(folder.checkpoints)) is None:
         return initial()
-    step, arrays = found
+    step, arrays, _ = found
     require(
         step <= experiment.steps,
         f"{folder.path} is at step {step} already, past steps={experiment.steps}. Choose another --workdir.",
@@ -73,37 +68,66 @@ def _first_state(experiment: Experiment, dataset: Dataset, folder: RunFolder) ->
 
 
 class _Loop:
-    def __init__(self, experiment: Experiment, dataset: Dataset, folder: RunFolder, stepper: Stepper, state: State):
-        self.experiment, self.folder, self.stepper, self.state = experiment, folder, stepper, state
-        self.classes, self.sampler = len(dataset.classes), Sampler(experiment, dataset.summary)
-        self.step = self.checked = int(state.step)
+    def __init__(self, experiment: Experiment, dataset: Dataset, source: Source, folder: RunFolder) -> None:
+        self.experiment, self.dataset, self.source, self.folder = experiment, dataset, source, folder
+        self.stepper, self.sampler = Stepper(experiment, dataset), Sampler(experiment, dataset.summary)
         self.unchecked: list[list[Metrics]] = []  # of the steps after `checked`
         self.metrics: dict[str, float] = {}  # of step `checked`
-        # A run's last step is logged even when it is not due. Going on from there takes that line back.
-        self.log = Log(folder.path, self.step, including=self.due(experiment.log_every))
 
-    def run(self, stop: StopRequest, progress: Progress) -> None:
+    def start(self, state: State) -> None:
+        self.state = self.stepper.start(state)
+        self.step = self.checked = int(state.step)
+
+    def prepare(self) -> None:
+        self.stepper.prepare(self.state, self.step)
+        self.sampler.check()
+
+    def run(self, stop: StopRequest, logged_every: int) -> None:
+        # A run's last step is logged even when it is not due. Going on from there takes that line back.
+        self.log = Log(self.folder.path, self.step, including=self.due(logged_every))
+        try:
+            with closing(Progress(self.step, self.experiment.steps)) as progress:
+                self.take_steps(stop, progress)
+        except Stopped:
+            raise Stopped(f"Stopped and saved at step {self.step}. The same command resumes.") from None
+        except Diverged as error:
+            message = f"Training diverged at step {self.checked}: {error}"
+            self.folder.mark_diverged(self.checked, message, self.source)
+            saved = checkpoints.steps(self.folder.checkpoints)
+            kept = f"The checkpoint of step {saved[-1]} is kept." if saved else "No checkpoint was due before it."
+            raise Diverged(f"{message}\n{kept} Try a lower learning rate or another loss.") from None
+
+    def take_steps(self, stop: StopRequest, progress: Progress) -> None:
         experiment = self.experiment
         if self.due(experiment.sample_every) and not self.grid_path.exists():
             self.draw()
-        try:
-            while self.step < experiment.steps:
+        while self.step < experiment.steps:
+            with self.saving_if_cut_short():
                 self.state, metrics = self.stepper.step(self.state, self.step, stop.wait)
-                self.step += 1
-                self.unchecked.append(metrics)
-                self.check(through=self.step - 1)  # one step behind, so that the devices never wait for the host
-                progress.advance()
-                if self.due(experiment.log_every):
-                    self.check(through=self.step)
-                    self.log.append(self.step, self.metrics)
-                    progress.report(self.step, self.metrics)
-                if self.due(experiment.checkpoint_every):
-                    self.save()
-                if self.due(experiment.sample_every):
+            self.step += 1
+            self.unchecked.append(metrics)
+            self.check(through=self.step - 1)  # one step behind, so that the devices never wait for the host
+            progress.advance()
+            if self.due(experiment.log_every):
+                self.check(through=self.step)
+                self.log.append(self.step, self.metrics)
+                progress.report(self.step, self.metrics)
+            if self.due(experiment.checkpoint_every):
+                self.save()
+            if self.due(experiment.sample_every):
+                with self.saving_if_cut_short():
                     self.draw()
-        except Stopped:
-            self.save()
-            raise Stopped(f"Stopped and saved at step {self.step}. The same command resumes.") from None
+
+    @contextmanager
+    def saving_if_cut_short(self) -> Iterator[None]:
+        """Keeps the work so far on a stop, and on an error in a phase that runs for the first time."""
+        try:
+            yield
+        except (Stopped, Exception) as error:
+            is_whole = not any(leaf.is_deleted() for leaf in jax.tree.leaves(self.state))
+            if is_whole and not isinstance(error, Diverged):
+                self.save()
+            raise
 
     def due(self, every: int) -> bool:
         return self.step > 0 and (self.step % every == 0 or self.step == self.experiment.steps)
@@ -128,17 +152,25 @@ class _Loop:
             if (path[0] == "ema" or path[1:2] in (("params",), ("stats",))) and not np.isfinite(array).all():
                 raise Diverged(f"{'.'.join(path)} is not finite.")
         self.log.sync()
-        checkpoints.save(self.folder.checkpoints, self.step, arrays)
+        checkpoints.save(self.folder.checkpoints, self.step, arrays, self.source.reference)
 
     @property
     def grid_path(self) -> Path:
         return self.folder.samples / f"{self.step:07d}.png"
 
     def draw(self) -> None:
-        """A grid from the same latents each time, with a class for each row if there are classes."""
+        """A picture from the same latents each time: a grid, with a class for each row if there are classes."""
         self.check(through=self.step)
         weights = self.sampler.calibrated(self.sampler.weights_in(checkpoints.flatten(self.state)))
-        rows = np.arange(GRID_SIDE).repeat(GRID_SIDE)
-        labels = rows % self.classes if self.experiment.conditional else None
-        images = np.concatenate(list(self.sampler.chunks(weights, len(rows), 0, labels)))
-        pictures.save_png(pictures.grid(images), self.grid_path)
+
+        def sample(count: int, labels: np.ndarray | None = None) -> np.ndarray:
+            return np.concatenate(list(self.sampler.chunks(weights, count, 0, labels)))
+
+        if not self.dataset.summary.is_images:
+            picture = pictures.plot(sample(POINTS), self.dataset.some(POINTS))
+        elif self.experiment.conditional:
+            rows = np.resize(np.flatnonzero(self.dataset.summary.class_counts), GRID_SIDE)
+            picture = pictures.grid(sample(GRID_SIDE**2, rows.repeat(GRID_SIDE)))
+        else:
+            picture = pictures.grid(sample(GRID_SIDE**2))
+        pictures.save_png(picture, self.grid_path)

@@ -54,6 +54,10 @@ class Sampler:
         }
         return unflatten(arrays, self._like)
 
+    def check(self) -> None:
+        """Traces sampling, so that a generator which cannot sample fails before it is trained."""
+        jax.eval_shape(lambda weights: self._pixels(weights, self._latents(jax.random.key(0), 0, None)), self._like)
+
     def calibrated(self, weights: Weights) -> Weights:
         """The weights, with batch statistics measured for them on fixed latents.
 
@@ -75,7 +79,7 @@ class Sampler:
     def images(self, weights: Weights, latents: Latents) -> np.ndarray:
         images, finite = self._generate(weights, latents)
         if not finite:
-            raise Diverged("The generator's images are not finite.")
+            raise Diverged("The generator's samples are not finite.")
         return np.asarray(images)
 
     def chunks(self, weights: Weights, count: int, seed: int, labels: np.ndarray | None) -> Iterator[np.ndarray]:
@@ -122,4 +126,4 @@ class Sampler:
 
     def _pixels(self, weights: Weights, latents: Latents) -> tuple[Array, Array]:
         x, _ = self._forward(weights, latents, measuring=False)
-        return build(self._experiment.pixels).decode(x), jnp.isfinite(x).all()
+        return build(self._experiment.pixels).decode(x) if self._data.is_images else x, jnp.isfinite(x).all()

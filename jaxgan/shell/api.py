@@ -9,13 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
+from jaxgan.description import describe, differences
 from jaxgan.errors import InputError, require, suggest
 from jaxgan.run import checkpoints, loop
+from jaxgan.run.checkpoints import Checkpoint
 from jaxgan.run.console import warn
 from jaxgan.run.experiment import PACING, Experiment, check_integer, check_seed
-from jaxgan.run.folder import RunFolder, differences, summarise, summary_of
+from jaxgan.run.folder import RunFolder, summarise, summary_of
 from jaxgan.run.sampling import Sampler, Weights
-from jaxgan.settings import describe
 from jaxgan.shell import bundled
 from jaxgan.shell.overrides import apply, split
 from jaxgan.shell.sources import execute
@@ -50,7 +51,8 @@ def train(
         if not transcript.can_sample:
             warn(
                 "The generator has parts that cannot be imported, so only jaxgan.load(workdir, experiment) will "
-                "open this run. Define them in a module, or call train under `if __name__ == '__main__':`."
+                "open this run. Define them in a module, "
+                "or parse arguments and train under `if __name__ == '__main__':`."
             )
     else:
         path = bundled.find(experiment)
@@ -59,16 +61,19 @@ def train(
     folder = RunFolder(Path(workdir).expanduser())
     with modules():
         loop.train(experiment, source, folder)
-    return Run(folder, experiment, modules)
+    checkpoint = _newest(folder)
+    if checkpoint.source["folder"] != source.folder:  # the source has changed, and nothing was left to train
+        return load(folder.path)
+    return Run(folder, checkpoint, experiment, modules)
 
 
 def load(run: str | Path, experiment: Experiment | None = None) -> "Run":
     """Opens a run folder. This runs the experiment file that is stored in it, unless `experiment` is given."""
     folder = RunFolder(Path(run).expanduser())
-    config = folder.read_config()
+    config, checkpoint = folder.read_config(), _newest(folder)
     modules: Context = nullcontext
     if experiment is None:
-        stored = config["source"]
+        stored = checkpoint.source
         path = folder.path / stored["folder"] / stored["entry"]
         require(path.is_file(), f"{path} is missing. Put it back, or call jaxgan.load(run, experiment).")
         experiment, _, modules = execute(path.resolve(), tuple(stored["overrides"]))
@@ -80,7 +85,13 @@ def load(run: str | Path, experiment: Experiment | None = None) -> "Run":
         f"The generator is not the one that {folder.path} trained: {summarise(changes)}.\n"
         "Call jaxgan.load(run, experiment) with the experiment that was trained.",
     )
-    return Run(folder, experiment, modules)
+    return Run(folder, checkpoint, experiment, modules)
+
+
+def _newest(folder: RunFolder) -> Checkpoint:
+    if (checkpoint := checkpoints.restore(folder.checkpoints)) is None:
+        raise InputError(f"{folder.path} has no checkpoint yet.")
+    return checkpoint
 
 
 def default_workdir(name: str, overrides: Sequence[str]) -> Path:
@@ -94,19 +105,17 @@ def default_workdir(name: str, overrides: Sequence[str]) -> Path:
 class Run:
     """A run's generator at its newest good checkpoint: the average of the weights, if it keeps one."""
 
-    def __init__(self, folder: RunFolder, experiment: Experiment, modules: Context) -> None:
-        data, found = summary_of(folder.read_config()), checkpoints.restore(folder.checkpoints)
-        if found is None:
-            raise InputError(f"{folder.path} has no checkpoint yet.")
-        self.path, self.step = folder.path, found[0]
+    def __init__(self, folder: RunFolder, checkpoint: Checkpoint, experiment: Experiment, modules: Context) -> None:
+        data = summary_of(folder.read_config())
+        self.path, self.step = folder.path, checkpoint.step
         self.classes = data.classes if experiment.conditional else ()
-        self._modules = modules
+        self._data, self._modules = data, modules
         with modules():
             self._sampler = Sampler(experiment, data)
-            self._stored = self._sampler.weights_in(found[1])
+            self._stored = self._sampler.weights_in(checkpoint.arrays)
 
     def sample(self, count: int, seed: int = 0, label: int | str | None = None) -> np.ndarray:
-        """uint8 images, NHWC. Image i of a seed is the same whatever the count.
+        """uint8 NHWC images, or vectors if the data was. Sample i of a seed is the same whatever the count.
 
         `label` is a class's name or number. Without one, a conditional run's labels follow its data's.
         """

@@ -64,6 +64,12 @@ def _sample(arguments: argparse.Namespace) -> None:
     save_samples(arguments.run, arguments.out, arguments.count, arguments.seed, arguments.label)
 
 
+def _data(arguments: argparse.Namespace) -> None:
+    from jaxgan.shell.show_data import show_data
+
+    show_data(arguments.source, arguments.out, arguments.overrides)
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(InputError.exit_code, f"error: {message}. See `{self.prog} --help`.\n")
@@ -98,6 +104,12 @@ def _parser() -> argparse.ArgumentParser:
     kinds = "a grid (.png), an array (.npz), a latent walk (.gif) or a folder of PNGs (default: samples.png)"
     sample.add_argument("--out", default="samples.png", metavar="PATH", help=kinds)
     sample.add_argument("--label", metavar="L", help="a class's name or number, for a conditional run")
+
+    data = command("data", _data, "Report what the trainer would see.", "~/photos image_size=64 --out preview.png")
+    data.add_argument("source", help="a name, tfds:NAME, or the path of a folder, an archive or an array")
+    settings = "split, image_size, channels, layout, value_range or skip_unreadable"
+    data.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE", help=settings)
+    data.add_argument("--out", type=Path, metavar="PATH", help="a preview (.png), or the whole set (.npz)")
     return parser
 
 

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import jax
 
+from jaxgan.description import describe
 from jaxgan.game.phases import PLAYERS
 from jaxgan.run.console import say
 from jaxgan.run.devices import Stepper
+from jaxgan.run.folder import RunFolder
 from jaxgan.run.loop import headline
-from jaxgan.settings import describe
+from jaxgan.run.sampling import Sampler
 from jaxgan.shell import bundled
 from jaxgan.shell.api import default_workdir
 from jaxgan.shell.sources import execute
@@ -18,10 +20,12 @@ from jaxgan.shell.sources import execute
 
 def dry_run(name: str, workdir: Path | None, overrides: Sequence[str]) -> None:
     path = bundled.find(name)
-    experiment, _, modules = execute(path, tuple(overrides))
+    experiment, source, modules = execute(path, tuple(overrides))
     with modules():
-        dataset = experiment.load_data()
-        say(headline(dataset, workdir or default_workdir(path.stem, overrides)))
+        experiment.check_terms_are_used()
+        dataset, folder = experiment.load_data(), RunFolder(workdir or default_workdir(path.stem, overrides))
+        say(headline(dataset, folder.path))
+        folder.check_is_same_run(list(describe(experiment)), dataset.summary, source)
         say("\nSettings")
         for entry in describe(experiment):
             say(f"  {entry.path} = {entry.value}")
@@ -32,3 +36,4 @@ def dry_run(name: str, workdir: Path | None, overrides: Sequence[str]) -> None:
             for key, leaf in params:
                 say(f"  {jax.tree_util.keystr(key, simple=True, separator='.')}  {'x'.join(map(str, leaf.shape))}")
         Stepper(experiment, dataset).check(state)
+        Sampler(experiment, dataset.summary).check()

@@ -24,7 +24,7 @@ def split(overrides: Sequence[str]) -> dict[str, str]:
 
 def apply(experiment: Any, overrides: Sequence[str], names: Names) -> Any:
     """The experiment with the overrides. Values may use `names`, which are those of the experiment's file."""
-    given = {tuple(key.split(".")): text for key, text in split(overrides).items()}
+    given = {tuple(key.split(".")): text for key, text in sorted(split(overrides).items())}
     return _override(experiment, given, (), names)
 
 

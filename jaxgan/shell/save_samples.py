@@ -23,8 +23,9 @@ def save_samples(workdir: Path, out: str, count: int, seed: int, label: str | No
     require(not (is_folder and any(path.glob("*"))), f"{path} is not empty. Name a new folder.")
 
     run = load(workdir)
+    require(run._data.is_images or kind in (".png", ".npz"), f"{workdir} makes vectors. Name a .png or .npz file.")
     if kind == ".png":
-        pictures.save_png(pictures.grid(run.sample(count, seed, label)), path)
+        pictures.save_png(pictures.picture(run.sample(count, seed, label)), path)
     elif kind == ".gif":
         pictures.save_gif(map(pictures.grid, run._walk(count, seed, label)), path)
     else:
@@ -33,7 +34,7 @@ def save_samples(workdir: Path, out: str, count: int, seed: int, label: str | No
             if kind == ".npz":
                 array = np.stack(list(progress))
                 with files.replacing(path) as file:
-                    np.savez(file, images=array)
+                    np.savez(file, images=array) if run._data.is_images else np.savez(file, vectors=array)
             else:
                 for number, image in enumerate(progress):
                     with files.writing(path):

@@ -2,20 +2,30 @@
 
 import ast
 import functools
+import re
 import sys
-import sysconfig
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jaxgan.run.experiment import Experiment
+from jaxgan.description import locate, users_folder
+from jaxgan.run.experiment import PACING, Experiment
 from jaxgan.run.folder import Source
-from jaxgan.settings import children, is_dataclass, is_function, is_plain, locate
+from jaxgan.settings import children, is_dataclass, is_function, is_plain, replace
 from jaxgan.shell.sources import with_imports
 
 _SCRIPT = "_script"  # the copy of the running script
-_HEADER = '"""Written by jaxgan from an experiment built in Python. `...` stands for what has no importable name."""'
+_FILE = '''"""Written by jaxgan from an experiment that was built in Python, so that its run can be opened."""
+
+{imports}
+
+def unnamed(*args, **kwargs):
+    raise NotImplementedError("This part of the experiment had no name by which to import it.")
+
+
+experiment = {body}
+'''
 
 
 class Transcript:
@@ -27,16 +37,19 @@ class Transcript:
         for part in (experiment.generator.network, experiment.latent, experiment.pixels):
             self._write(part)
         self.can_sample = not self._nameless
-        self._body = self._write(experiment)
+        # Without the pacing, so that more steps are no change of source.
+        usual = {name: children(experiment)[name].default for name in PACING}
+        data = experiment.data if isinstance(experiment.data, str) else "(a Python object)"
+        self._body = self._write(replace(experiment, {"data": data, **usual}))
 
     def source(self) -> Source:
         imports = "".join(f"import {module}\n" for module in sorted(self._modules))
-        files = {"_experiment.py": f"{_HEADER}\n\n{imports}\nexperiment = {self._body}\n".encode()}
+        files = {"_experiment.py": _FILE.format(imports=imports, body=self._body).encode()}
         for module in sorted(self._modules):
             if module == _SCRIPT:
                 script = Path(sys.modules["__main__"].__file__ or "")
                 files |= with_imports(script.parent, {f"{_SCRIPT}.py": script.read_bytes()})
-            elif root := _users_folder(module):
+            elif root := users_folder(module):
                 found = with_imports(root, {"": f"import {module}".encode()})
                 files |= {name: content for name, content in found.items() if name}
         return Source("_experiment.py", files)
@@ -60,11 +73,11 @@ class Transcript:
             return block("{", [f"{self._write(k)}: {self._write(v, inner)}" for k, v in value.items()], "}")
         if is_function(value) or isinstance(value, type):
             return self._name(value)
-        if isinstance(value, functools.partial) and (function := self._write(value.func)) != "...":
+        if isinstance(value, functools.partial) and (function := self._write(value.func)) != "unnamed":
             arguments = [function, *(self._write(item, inner) for item in value.args)]
             arguments += [f"{name}={self._write(item, inner)}" for name, item in value.keywords.items()]
             return block(f"{self._name(type(value))}(", arguments, ")")
-        if is_dataclass(value) and (name := self._name(type(value))) != "...":
+        if is_dataclass(value) and (name := self._name(type(value))) != "unnamed":
             fields = {k: s.value for k, s in children(value).items() if s.value is not s.default}
             return block(f"{name}(", [f"{k}={self._write(v, inner)}" for k, v in fields.items()], ")")
         return self._name(None)
@@ -73,7 +86,7 @@ class Transcript:
         module, name = locate(thing) if thing is not None else ("", "")
         if thing is None or getattr(sys.modules.get(module), name, None) is not thing:
             self._nameless += 1
-            return "..."
+            return "unnamed"
         if module.startswith("__"):
             if module != "__main__" or not _script_is_guarded():
                 return self._name(None)
@@ -90,20 +103,9 @@ def _script_is_guarded() -> bool:
         frame = frame.f_back
     if frame is None or not Path(getattr(script, "__file__", "")).is_file():
         return False
-    return any(
-        isinstance(node, ast.If)
-        and "__name__" in ast.unparse(node.test)
-        and node.lineno <= frame.f_lineno <= (node.end_lineno or 0)
-        for node in ast.parse(Path(script.__file__ or "").read_bytes()).body
-    )
-
-
-def _users_folder(module: str) -> Path | None:
-    """The folder from which a module was imported, unless it is installed."""
-    file = getattr(sys.modules[module], "__file__", None)
-    if file is None or module.partition(".")[0] == "jaxgan":
-        return None
-    path = Path(file)
-    if {"site-packages", "dist-packages"} & set(path.parts) or path.is_relative_to(sysconfig.get_path("stdlib")):
-        return None
-    return path.parents[module.count(".") + (path.name == "__init__.py")]
+    statements = ast.parse(Path(script.__file__ or "").read_bytes()).body
+    running = next(node for node in statements if frame.f_lineno <= (node.end_lineno or 0))
+    on_import = [node for node in statements if node is not running and not isinstance(node, ast.FunctionDef)]
+    # Imported by another program, a script that reads its command line would get that program's.
+    reads_arguments = any(re.search(r"\bargv\b|parse_\w*args", ast.unparse(node)) for node in on_import)
+    return isinstance(running, ast.If) and "__name__" in ast.unparse(running.test) and not reads_arguments

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from decimal import Decimal, InvalidOperation
 from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin
+from typing import Any, Literal, Union, get_args, get_origin
 
 import flax.linen as nn
 import jax
@@ -16,7 +16,7 @@ import optax
 
 import jaxgan
 from jaxgan.errors import InputError, require, suggest
-from jaxgan.settings import NO_DEFAULT, Call, Setting, children, is_plain
+from jaxgan.settings import NO_DEFAULT, Call, Setting, build, children, is_plain
 
 Names = Mapping[str, Any]
 
@@ -35,6 +35,10 @@ _WORDS: dict[type, dict[str, Any]] = {NoneType: {"none": None}, bool: {"true": T
 
 def read(text: str, setting: Setting, names: Names) -> Any:
     current, options = setting.value, _options(setting.annotation)
+    if all(get_origin(option) is Literal or option is NoneType for option in options):
+        choices = {str(choice): choice for option in options for choice in get_args(option) or [None]}
+        require(text in choices, f"It takes {' or '.join(choices)}.")
+        return choices[text]
     simple = [option for option in options if _kind(option) in _KINDS]
     is_open = len(simple) < len(options)
     if is_open and is_plain(current) and current is not None:
@@ -47,7 +51,9 @@ def read(text: str, setting: Setting, names: Names) -> Any:
         except (ValueError, KeyError, InvalidOperation):
             continue
     if is_open and (current is None or not is_plain(current) or (float in simple and "(" in text)):
-        return _fitting(_evaluate(text, current, names), setting)
+        value = _evaluate(text, current, names)
+        if not (is_plain(value) and float in simple):  # such as 0,9 where a number is wanted
+            return _fitting(value, setting)
     raise InputError(f"It takes {' or '.join(dict.fromkeys(_KINDS[_kind(option)] for option in simple))}.")
 
 
@@ -99,7 +105,7 @@ def _evaluate(text: str, current: Any, names: Names) -> Any:
             return _call(_look_up(ast.unparse(node.func), names), [value(a) for a in node.args], kwargs, current)
         if isinstance(node, ast.Name | ast.Attribute):
             found = _look_up(ast.unparse(node), names)
-            is_factory = inspect.isfunction(found) and isinstance(current, Call)
+            is_factory = inspect.isfunction(found) and (isinstance(current, Call) or not _needed(found))
             # A class stands for an instance, unless it is a dtype.
             is_factory |= isinstance(found, type) and not hasattr(found, "dtype")
             return _call(found, [], {}, current) if is_factory else found
@@ -127,8 +133,11 @@ def _call(function: Any, args: list[Any], kwargs: dict[str, Any], current: Any) 
         given = signature.bind_partial(*args, **kwargs).arguments
     except TypeError as error:
         raise InputError(f"Its arguments do not fit: {error}.") from None
-    variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-    needed = [k for k, p in signature.parameters.items() if p.default is NO_DEFAULT and p.kind not in variadic]
+    needed = _needed(function)
+    for name, value in given.items():
+        annotation = signature.parameters[name].annotation
+        if annotation in (int, float, bool) and is_plain(value):
+            require(type(value) in (annotation, int), f"{name} takes {_KINDS[annotation]}.")
     # What the new one cannot do without, it takes from the old: another optimiser keeps the learning rate.
     kwargs |= {name: old.value for name, old in children(current).items() if name in needed and name not in given}
     missing = [name for name in needed if name not in given and name not in kwargs]
@@ -137,6 +146,11 @@ def _call(function: Any, args: list[Any], kwargs: dict[str, Any], current: Any) 
     if isinstance(function, type):
         return function(*args, **kwargs)
     return (functools.partial if missing else Call)(function, *args, **kwargs)
+
+
+def _needed(function: Any) -> list[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return [p.name for p in parameters if p.default is NO_DEFAULT and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
 
 
 def _look_up(dotted: str, names: Names) -> Any:
@@ -160,10 +174,12 @@ def _look_up(dotted: str, names: Names) -> Any:
 def _fitting(value: Any, setting: Setting) -> Any:
     """The value, if it can stand where the present one does."""
     current = setting.value
-    if isinstance(value, Call) or current is None or (isinstance(current, Call) and value is not None):
+    if current is None or (isinstance(current, Call) and value is not None):
         return value
-    if is_plain(current):
-        fits = False  # only a schedule can stand for a number
+    if isinstance(value, Call):  # a schedule for a number, or an initialiser for another
+        fits = hasattr(current, "update") or callable(build(value))
+    elif is_plain(current):
+        fits = False
     elif isinstance(current, nn.Module):
         fits = isinstance(value, nn.Module)
     else:

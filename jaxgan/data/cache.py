@@ -1,0 +1,68 @@
+"""The user's cache: downloads, and data sets that have been decoded once."""
+
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any
+
+import filelock
+import numpy as np
+import platformdirs
+
+from jaxgan import files
+
+VERSION = 1  # raise it when the same files would decode to other pixels
+Facts = dict[str, Any]  # all of a data set but its examples, as JSON holds it
+
+
+def root() -> Path:
+    folder = Path(os.environ.get("JAXGAN_CACHE") or platformdirs.user_cache_dir("jaxgan")).expanduser()
+    with files.writing(folder):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def scratch() -> IO[bytes]:
+    """A file that goes when it is closed. What is mapped from it lasts for as long as it is used."""
+    with files.writing(root()):
+        return tempfile.NamedTemporaryFile(dir=root(), prefix="scratch-")
+
+
+def mapped(file: IO[bytes], shape: tuple[int, ...], dtype: str) -> np.ndarray:
+    with files.writing(root()):
+        file.flush()
+    return np.memmap(file, dtype, "r", shape=shape) if shape[0] else np.empty(shape, dtype)
+
+
+def cached(key: object, stamp: str, make: Callable[[IO[bytes]], tuple[np.ndarray, Facts]]) -> tuple[np.ndarray, Facts]:
+    """What `make` gave when the source last had this stamp. It is kept only if `make` wrote it to its file.
+
+    A key has one entry, so a source that changes replaces its old pixels. Jobs that start together decode once.
+    """
+    entry = root() / "decoded" / hashlib.sha256(ascii((VERSION, key)).encode()).hexdigest()[:24]
+    pixels, index, partial = (entry.with_suffix(suffix) for suffix in (".bin", ".json", ".partial"))
+    with files.writing(entry.parent):
+        entry.parent.mkdir(exist_ok=True)
+        lock = filelock.FileLock(entry.with_suffix(".lock")).acquire()
+    with lock:
+        try:
+            kept = json.loads(index.read_bytes())
+            if kept["stamp"] == stamp:
+                return np.memmap(pixels, kept["dtype"], "r", shape=tuple(kept["shape"])), kept["facts"]
+        except (OSError, ValueError, KeyError):
+            pass  # missing or damaged, so it is made again
+        try:
+            with partial.open("w+b") as file:
+                examples, facts = make(file)
+                if examples.size and partial.stat().st_size:
+                    os.fsync(file.fileno())
+                    index.unlink(missing_ok=True)
+                    partial.replace(pixels)
+                    kept = {"stamp": stamp, "dtype": examples.dtype.str, "shape": examples.shape, "facts": facts}
+                    files.write(index, json.dumps(kept).encode())
+        finally:
+            partial.unlink(missing_ok=True)
+        return examples, facts

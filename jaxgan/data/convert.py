@@ -1,0 +1,117 @@
+"""From what a source stores to uint8 images of one shape, or to float32 vectors, written row by row to a file."""
+
+import shutil
+import statistics
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from jaxgan import files
+from jaxgan.data import cache
+from jaxgan.data.decode import Size, decode_all, to_grey
+from jaxgan.data.source import Picture, Pictures
+from jaxgan.errors import require
+
+USUAL_SIDE, LARGEST_KEPT_SIDE = 64, 128
+_SURVEYED = 64
+
+
+class Converted(NamedTuple):
+    examples: np.ndarray
+    unreadable: dict[int, str]  # by row; these rows are not among the examples
+    notes: list[str]
+
+
+def convert(pictures: Pictures, size: Size | None, channels: int | None, file: IO[bytes]) -> Converted:
+    """Decodes into `file`. What is not given is chosen: a size from a survey, and one channel if all are grey."""
+    notes, count = [], len(pictures.order)
+    rows = {count * i // _SURVEYED for i in range(_SURVEYED)}  # by name, so that a folder and its archive agree
+    survey = [found for _, found in _decoded(pictures, [row for row in pictures.order if row in rows], None)]
+    seen = [found for found in survey if not isinstance(found, str)]
+    is_chosen, size = size is None, size or _choose_size([original for _, original in seen])
+    shape = (*size, channels or max([pixels.shape[2] for pixels, _ in seen], default=1))
+    free, needed = shutil.disk_usage(cache.root()).free, count * np.prod(shape, dtype=float)
+    require(needed < free, f"It needs {needed / 1e9:.1f} GB in {cache.root()}. Lower image_size, or set JAXGAN_CACHE.")
+
+    unreadable, resized, length = {}, 0, int(np.prod(shape))
+    decoded = _decoded(pictures, pictures.order, size)
+    for row, found in tqdm(decoded, "Decoding", count, unit="image", disable=None, delay=1, leave=False):
+        if isinstance(found, str):
+            unreadable[row] = found
+            continue
+        pixels, resized = found[0], resized + (found[1] != size)
+        if pixels.shape[2] > shape[2]:
+            if channels is None:  # the survey saw only grey ones
+                decoded.close()
+                return convert(pictures, None if is_chosen else size, 3, file)
+            pixels = to_grey(pixels)
+        _write(file, row * length, (pixels if pixels.shape == shape else pixels.repeat(3, axis=2)).tobytes())
+    if resized and is_chosen:
+        notes.append(f"{resized:,} images were cropped and resized to {size[0]}x{size[1]}. Set image_size to choose.")
+    _close_gaps(file, count, length, unreadable)
+    return Converted(cache.mapped(file, (count - len(unreadable), *shape), "uint8"), unreadable, notes)
+
+
+def copy(blocks: Iterable[np.ndarray], file: IO[bytes]) -> np.ndarray:
+    """Writes blocks of rows one after another, and maps the result."""
+    count = offset = 0
+    for block in blocks:
+        _write(file, offset, block.tobytes())
+        count, offset = count + len(block), offset + block.nbytes
+    return cache.mapped(file, (count, *block.shape[1:]), block.dtype.str)
+
+
+def _choose_size(sizes: list[Size]) -> Size:
+    """The size that most images have, if it is small; or else a square that enlarges few of them."""
+    if not sizes:
+        return USUAL_SIDE, USUAL_SIDE
+    ((commonest, times),) = Counter(sizes).most_common(1)
+    if 2 * times > len(sizes) and max(commonest) <= LARGEST_KEPT_SIDE:
+        return commonest
+    side = min(USUAL_SIDE, statistics.median_high(map(min, sizes)))
+    return side, side
+
+
+def _decoded(pictures: Pictures, rows: Sequence[int], size: Size | None) -> Generator[tuple[int, Any], None, None]:
+    import joblib
+
+    # Processes, since small images spend their time in Python. joblib's do not run the user's script again.
+    workers = min(joblib.cpu_count(), 16, 1 + len(rows) // 100)
+    most = max(1, min(500, len(rows) // (4 * workers), 2**24 // (3 * size[0] * size[1] if size else 1)))
+    parallel = joblib.Parallel(workers, return_as="generator", batch_size=1, max_nbytes=None, idle_worker_timeout=3)
+    jobs = (joblib.delayed(decode_all)(batch, size) for batch in _batches(map(pictures.read, rows), most))
+    yield from zip(rows, (found for batch in parallel(jobs) for found in batch), strict=True)
+
+
+def _batches(pictures: Iterator[Picture], most: int) -> Iterator[list[Picture]]:
+    """Lists of up to `most` pictures, and fewer where they are heavy."""
+    batch, weight = [], 0
+    for picture in pictures:
+        batch.append(picture)
+        if not isinstance(picture, Path):
+            weight += len(picture) if isinstance(picture, bytes) else int(np.prod(picture.size))
+        if len(batch) == most or weight > 2**24:
+            yield batch
+            batch, weight = [], 0
+    if batch:
+        yield batch
+
+
+def _close_gaps(file: IO[bytes], count: int, length: int, gaps: dict[int, str]) -> None:
+    first = min(gaps, default=count)
+    for target, row in enumerate((row for row in range(first, count) if row not in gaps), first):
+        file.seek(row * length)
+        _write(file, target * length, file.read(length))
+
+
+def _write(file: IO[bytes], offset: int, content: bytes) -> None:
+    try:
+        file.seek(offset)
+        file.write(content)
+    except OSError:
+        with files.writing(cache.root()):
+            raise

@@ -1,0 +1,136 @@
+"""One picture, as a viewer shows it, to uint8 pixels. Worker processes import this, so it imports little."""
+
+import functools
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageCms
+
+from jaxgan.data.source import Picture
+from jaxgan.errors import require
+
+MOST_PIXELS = 500_000_000
+BACKGROUND = "white"
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF", "JPEG2000", "TGA")  # none runs a program
+SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif", ".jp2", ".tga"),
+    *(".pbm", ".pgm", ".ppm", ".pnm"),
+    # Pillow cannot read these. They count as images, so that they are reported and not passed over.
+    *(".heic", ".heif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".dcm", ".exr"),
+)
+_TURNS = ("FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90")
+_UPRIGHT = dict(enumerate(_TURNS, start=2))  # by EXIF orientation
+Size = tuple[int, int]  # height and width
+
+
+def decode_all(pictures: Sequence[Picture], size: Size | None) -> list[tuple[np.ndarray, Size] | str]:
+    """For each picture, its HWC pixels at this size and the size that it had; or else why it cannot be read.
+
+    A grey picture has one channel, whatever its file has. With no size, each is shrunk to a thumbnail.
+    """
+    results: list[tuple[np.ndarray, Size] | str] = []
+    with _own_limit():
+        for picture in pictures:
+            try:
+                results.append(_decode(picture, size or (16, 16)))
+            except MemoryError:
+                raise
+            except Image.UnidentifiedImageError:
+                is_empty = not (picture.stat().st_size if isinstance(picture, Path) else picture)
+                results.append("the file is empty" if is_empty else "not an image in a format that Pillow reads")
+            except Image.DecompressionBombError:
+                results.append(f"over the limit of {MOST_PIXELS:,} pixels")
+            except Exception as error:  # damage can make a decoder raise anything
+                results.append(getattr(error, "strerror", None) or str(error) or type(error).__name__)
+    return results
+
+
+def to_grey(pixels: np.ndarray) -> np.ndarray:
+    return np.asarray(Image.fromarray(pixels).convert("L"))[..., None]
+
+
+@contextmanager
+def _own_limit() -> Iterator[None]:
+    """Pillow's own limit is below a phone's 200 megapixels. It warns at the value set, and refuses at twice that."""
+    before, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MOST_PIXELS // 2
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        Image.MAX_IMAGE_PIXELS = before
+
+
+def _decode(picture: Picture, size: Size) -> tuple[np.ndarray, Size]:
+    if isinstance(picture, np.ndarray):
+        return _fitted(Image.fromarray(picture[..., 0] if picture.shape[2:] == (1,) else picture), size)
+    if isinstance(picture, Image.Image):
+        return _fitted(picture, size)
+    content = picture.read_bytes() if isinstance(picture, Path) else picture
+    return _fitted(Image.open(io.BytesIO(content), formats=_formats()), size, may_reduce=True)
+
+
+def _fitted(image: Image.Image, size: Size, may_reduce: bool = False) -> tuple[np.ndarray, Size]:
+    width, height = image.size
+    if may_reduce:  # JPEG then decodes far faster. Enough is left for the filter below to do the last of the work.
+        image.draft(None, (3 * max(size),) * 2)
+    # Pillow turns a TIFF upright by itself. Its exif_transpose is not used, as it fails on tags that it cannot rewrite.
+    turn = 1 if image.format == "TIFF" else image.getexif().get(ExifTags.Base.Orientation, 1)
+    if turn in _UPRIGHT:
+        image = image.transpose(Image.Transpose[_UPRIGHT[turn]])
+        width, height = (height, width) if turn > 4 else (width, height)
+    image = _opaque_srgb(_eight_bit(image))
+    if image.size != size[::-1]:
+        scale = min(image.height / size[0], image.width / size[1])
+        kept = max(round(size[1] * scale), 1), max(round(size[0] * scale), 1)
+        left, top = (image.width - kept[0]) // 2, (image.height - kept[1]) // 2
+        image = image.crop((left, top, left + kept[0], top + kept[1])).resize(size[::-1], Image.Resampling.LANCZOS)
+    pixels = np.asarray(image).reshape(*size, -1)
+    is_grey = pixels.shape[2] == 1 or pixels[..., 0].tobytes() == pixels[..., 1].tobytes() == pixels[..., 2].tobytes()
+    return pixels[..., :1] if is_grey else pixels, (height, width)
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Scales deep greys, which Pillow's own conversion would clip."""
+    if image.mode[0] not in "IF":
+        return image
+    values, tags = np.asarray(image), getattr(image, "tag_v2", {})
+    white = 1 if image.mode == "F" else 2 ** tags.get(ExifTags.Base.BitsPerSample, (16,))[0] - 1
+    require(
+        values.min() >= 0 and values.max() <= white <= 65535 and not (image.mode == "I" and tags),
+        f"its values, {values.min():g} to {values.max():g}, have no set black and white: save it with 8 or 16 bits",
+    )
+    grey = np.round(values * np.float32(255 / white)).astype(np.uint8)
+    if tags.get(ExifTags.Base.PhotometricInterpretation) == 0:  # zero is white
+        grey = 255 - grey
+    if "transparency" in image.info:
+        return Image.fromarray(np.dstack([grey, np.uint8(255) * (values != image.info["transparency"])]))
+    return Image.fromarray(grey)
+
+
+def _opaque_srgb(image: Image.Image) -> Image.Image:
+    profile, mode = image.info.get("icc_profile"), "L" if image.mode in ("1", "L", "LA") else "RGB"
+    alpha = None
+    if image.has_transparency_data:
+        image = image.convert("RGBA")
+        alpha = image.getchannel("A")
+    if profile and mode == "RGB":
+        image = image if image.mode == "CMYK" else image.convert("RGB")
+        with suppress(ImageCms.PyCMSError):  # viewers, too, ignore a profile that is broken
+            image = _to_srgb(profile, image.mode).apply(image)
+    image = image if image.mode == mode else image.convert(mode)
+    return image if alpha is None else Image.composite(image, Image.new(mode, image.size, BACKGROUND), alpha)
+
+
+@functools.lru_cache(maxsize=16)
+def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform:
+    return ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB")
+
+
+@functools.cache
+def _formats() -> list[str]:
+    Image.init()
+    return [name for name in _FORMATS if name in Image.OPEN]

@@ -1,0 +1,80 @@
+"""Splits and classes, from the names of the folders that images are in."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from jaxgan.data.source import Picture, Pictures, Stored, check_split
+from jaxgan.data.trees import Name, Tree
+from jaxgan.errors import require
+
+MOST_FILE_BYTES = 2 * 2**30
+SPLITS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["test", "testing", "t10k"], "test"),
+    **dict.fromkeys(["validation", "valid", "val"], "validation"),
+}
+Places = dict[Name, Name]  # for each file, what is left of its name once wrappers and splits are taken out
+
+
+def read_images(tree: Tree, split: str) -> Stored:
+    splits = _by_split(_unwrapped({name: name for name in tree}))
+    skipped = dict.fromkeys(map("/".join, splits.pop("", {})), "outside the folders of the splits")
+    check_split(split, splits)
+    # Classes are numbered alike in every split, even one that lacks some.
+    classes = sorted({c for places in splits.values() if len(found := _folders(_unwrapped(places))) > 1 for c in found})
+    places = _unwrapped(splits[split], keep=classes)
+    names = sorted(places)
+    row = {name: number for number, name in enumerate(names)}
+
+    def read(number: int) -> Picture:
+        file = tree[names[number]]
+        if file.path:
+            return Path(file.path)
+        require(file.size <= MOST_FILE_BYTES, f"{'/'.join(names[number])} is over 2 GiB, the limit for one image.")
+        with file.open() as opened:
+            return opened.read()
+
+    pictures = Pictures([row[name] for name in tree if name in row], read, lambda number: "/".join(names[number]))
+    stored = Stored(pictures, skipped=skipped)
+    if loose := [name for name in names if len(places[name]) == 1]:
+        if len(loose) < len(names):
+            stored.notes.append(f"There are no labels, since {'/'.join(loose[0])} is outside the class folders.")
+    else:
+        numbers = {name: number for number, name in enumerate(classes)}
+        stored.labels, stored.classes = [numbers[places[name][0]] for name in names], classes
+    if others := sorted(splits.keys() - {split}):
+        stored.notes.append(f"Its other splits are {', '.join(others)}.")
+    return stored
+
+
+def _folders(places: Places, depth: int = 0) -> set[str]:
+    return {place[depth] for place in places.values() if len(place) > depth + 1}
+
+
+def _unwrapped(places: Places, keep: Collection[str] = ()) -> Places:
+    """Looks through any lone folder that holds everything."""
+    while len(folders := _folders(places)) == 1 and folders.isdisjoint(keep) and min(map(len, places.values())) > 1:
+        places = {name: place[1:] for name, place in places.items()}
+    return places
+
+
+def _by_split(places: Places) -> dict[str, Places]:
+    """Files by split, from SPLIT/CLASS or CLASS/SPLIT. Those that are beside the splits go under ""."""
+    top, second = _folders(places), _folders(places, 1)
+    named = {SPLITS[folder.lower()] for folder in top if folder.lower() in SPLITS}
+    if named:
+        others = sorted(folder for folder in top if folder.lower() not in SPLITS)
+        loose = sum(len(place) == 1 for place in places.values())
+        require(
+            len(named) > 1 or not (others or 2 * loose > len(places)),
+            f"The folder {min(top - set(others))} may be a split or a class, beside {', '.join(others[:3]) or 'images'}"
+            ". Rename it, or name the one folder that you mean.",
+        )
+    elif not second or not all(folder.lower() in SPLITS for folder in second):
+        return {"train": places}
+    depth = 0 if named else 1
+    splits: dict[str, Places] = {}
+    for name, place in places.items():
+        split = SPLITS.get(place[depth].lower(), place[depth]) if len(place) > depth + 1 else ""
+        splits.setdefault(split, {})[name] = place[:depth] + place[depth + 1 :]
+    return splits

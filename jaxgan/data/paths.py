@@ -1,0 +1,72 @@
+"""Opening a path, and telling which format it holds."""
+
+import re
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from jaxgan.data import trees
+from jaxgan.data.decode import SUFFIXES
+from jaxgan.data.folders import read_images
+from jaxgan.data.formats import read_cifar, read_idx, read_named_arrays, read_npy
+from jaxgan.data.source import Source, Stored
+from jaxgan.data.trees import Name, Tree
+from jaxgan.errors import InputError, require
+
+_IDX = r".*[-._]idx\d[-._]ubyte(\.gz)?"
+_CIFAR = r"(data_batch_\d+|test_batch)\.bin"
+
+
+def open_path(path: Path, closing: ExitStack) -> Source:
+    """A folder, an archive or one file. An archive stays open until `closing` ends."""
+    place, name = str(path.resolve()), path.name
+    if path.is_dir():
+        found = list(trees.walk(place))
+    elif name.lower().endswith(trees.ARCHIVES):
+        return Source(
+            lambda split: _read(closing.enter_context(trees.archive(path)), split), place, trees.stamp([place]), True
+        )
+    else:
+        found = _alone(path)
+    return Source(lambda split: _read(trees.on_disk(found), split), place, trees.stamp(path for _, path in found))
+
+
+def _alone(path: Path) -> list[tuple[Name, str]]:
+    """Named by itself, a file is the whole set, whichever split its name speaks of."""
+    require(not _is_image(path.name), "It is one image. Name the folder that it is in.")
+    if not re.fullmatch(_IDX, path.name):
+        plain = {".npy": "images.npy", ".bin": "data_batch_1.bin"}.get(path.suffix.lower(), path.name)
+        return [((plain,), str(path))]
+    labels = path.with_name(path.name.replace("images", "labels").replace("idx3", "idx1"))
+    beside: list[tuple[Name, str]] = [(("labels-idx1-ubyte",), str(labels))] * (labels != path and labels.exists())
+    return [(("images-idx3-ubyte",), str(path)), *beside]
+
+
+def _read(tree: Tree, split: str) -> Stored:
+    def matching(test: Callable[[str], object]) -> Tree:
+        return {name: file for name, file in tree.items() if test(name[-1].lower())}
+
+    images, arrays = matching(_is_image), matching(lambda name: name.endswith(".npy"))
+    if used := matching(re.compile(_IDX).fullmatch):
+        stored = read_named_arrays(used, split, read_idx)
+    elif used := matching(re.compile(_CIFAR).fullmatch):
+        stored = read_cifar(used, split)
+    elif len(images) > len(arrays):
+        used, stored = images, read_images(images, split)
+    elif used := arrays:
+        stored = read_named_arrays(arrays, split, read_npy)
+    else:
+        require(
+            not matching(re.compile(r"data_batch_\d|.*\.(pkl|pickle|pt|pth)(\.gz)?").fullmatch),
+            "It holds pickles, which can run code. Save the data as .npz, or use CIFAR-10's binary version.",
+        )
+        if inner := matching(lambda name: name.endswith(trees.ARCHIVES)):
+            raise InputError(f"It holds archives but no images. Name one of them, such as {'/'.join(min(inner))}.")
+        raise InputError("It holds no images, .npy arrays, IDX files or CIFAR-10 batches.")
+    reason = "not an image" if used is images else "not one of the arrays"
+    return replace(stored, skipped=stored.skipped | {"/".join(name): reason for name in sorted(tree.keys() - used)})
+
+
+def _is_image(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES)

@@ -1,0 +1,90 @@
+"""The settings that say how stored data becomes examples."""
+
+from dataclasses import dataclass
+from typing import IO
+
+import numpy as np
+
+from jaxgan.data import arrays, cache
+from jaxgan.data.convert import Converted, convert, copy
+from jaxgan.data.decode import Size
+from jaxgan.data.source import Pictures, Stored
+from jaxgan.errors import require
+
+MOST_SIDE = 8192
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Reading:
+    image_size: int | tuple[int, int] | str | None = None  # 64, or height and width as in "48x80"
+    channels: int | None = None
+    layout: str | None = None  # of an array whose shape leaves a doubt
+    value_range: tuple[float, float] | None = None  # black and white, in an array whose values leave a doubt
+
+    def __post_init__(self) -> None:
+        require(self.channels in (None, 1, 3), f"channels must be 1 or 3, not {self.channels}.")
+        span = self.value_range
+        require(span is None or span[0] < span[1], f"value_range is black and then white, as in 0,255, not {span}.")
+        self._size()
+
+    def _converted(self, stored: Stored, file: IO[bytes], must_write: bool) -> tuple[np.ndarray, cache.Facts]:
+        if isinstance(pictures := stored.examples, Pictures):
+            self._refuse("files of images, and only to arrays", "layout", "value_range")
+            done = convert(pictures, self._size(), self.channels, file)
+            unreadable = {pictures.name(row): why for row, why in sorted(done.unreadable.items())}
+        else:
+            done, unreadable = self._convert_arrays(pictures, stored.layout, file, must_write), {}
+        labels, classes = arrays.numbered(stored.labels, stored.classes, len(done.examples) + len(unreadable))
+        if labels is None and stored.labels is not None:
+            done.notes.append("Its labels are not classes, and are left out.")
+        return done.examples, {
+            "labels": None if labels is None else np.delete(labels, list(done.unreadable)).tolist(),
+            "classes": list(map(str, classes)),
+            "notes": done.notes + stored.notes,
+            "skipped": stored.skipped,
+            "unreadable": unreadable,
+        }
+
+    def _convert_arrays(
+        self, stored: list[np.ndarray], layout: str | None, file: IO[bytes], must_write: bool
+    ) -> Converted:
+        views = [arrays.arranged(array, self.layout or layout) for array in stored]
+        shape = views[0].shape[1:]
+        notes: list[str] = []
+        if len(shape) == 1:
+            self._refuse("vectors", "image_size", "channels", "value_range")
+            require(
+                len(views) == 1 or self.layout,
+                "Each array may be one image, or a class of vectors. Stack the images, or set layout=vectors.",
+            )
+            arrays.extremes(views)
+            return Converted(copy((block.astype(np.float32) for block in arrays.in_turn(views)), file), {}, notes)
+        span = arrays.black_and_white(views, self.value_range)
+        if views[0].dtype != np.uint8 or span != (0, 255):
+            notes.append(f"{span[0]:g} is read as black and {span[1]:g} as white.")
+        size, channels = self._size() or shape[:2], self.channels or min(shape[2], 3)
+        if shape != (*size, channels):
+            count = len(views)
+
+            def read(row: int) -> np.ndarray:
+                return arrays.to_uint8(views[row % count][row // count], span)
+
+            done = convert(Pictures(range(count * len(views[0])), read), (size[0], size[1]), channels, file)
+            return done._replace(notes=notes)
+        if notes or must_write or len(views) > 1:
+            return Converted(copy((arrays.to_uint8(block, span) for block in arrays.in_turn(views)), file), {}, notes)
+        return Converted(views[0], {}, notes)
+
+    def _refuse(self, kind: str, *settings: str) -> None:
+        for setting in settings:
+            require(getattr(self, setting) is None, f"{setting} does not apply to {kind}. Set {setting}=None.")
+
+    def _size(self) -> Size | None:
+        if (size := self.image_size) is None:
+            return None
+        sides = [str(side) for side in size] if isinstance(size, tuple | list) else str(size).lower().split("x")
+        require(
+            len(sides) <= 2 and all(side.isdecimal() and 1 <= int(side) <= MOST_SIDE for side in sides),
+            f"image_size is one side or HEIGHTxWIDTH, from 1 to {MOST_SIDE}, such as 64 or 48x80, not {size}.",
+        )
+        return int(sides[0]), int(sides[-1])

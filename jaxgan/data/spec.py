@@ -1,0 +1,102 @@
+"""The settings that say which data to use, and the way from them to a Dataset."""
+
+import re
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from jaxgan import files
+from jaxgan.data import cache, named
+from jaxgan.data.dataset import Dataset
+from jaxgan.data.folders import SPLITS
+from jaxgan.data.indexed import Indexable, InMemory
+from jaxgan.data.paths import open_path
+from jaxgan.data.reading import Reading
+from jaxgan.data.source import Source
+from jaxgan.data.tfds import open_tfds
+from jaxgan.data.trees import damage_named
+from jaxgan.errors import InputError, require, suggest
+
+_MOST_NAMED = 20
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DataSpec(Reading):
+    data: str | Path | Dataset | Indexable | InMemory
+    split: str = "train"
+    skip_unreadable: bool = False
+
+    def __post_init__(self) -> None:
+        Reading.__post_init__(self)
+        if not isinstance(self.data, str | InMemory):
+            data = str(self.data.absolute()) if isinstance(self.data, Path) else InMemory(self.data)
+            object.__setattr__(self, "data", data)
+
+    def load(self) -> Dataset:
+        match = re.fullmatch(r"([^\[\]]+?)(?:\[(-?\d+)?:(-?\d+)?\])?", self.split.replace(" ", ""))
+        if not match:
+            raise InputError(f"Cannot read split={self.split}. Write it as train, test or train[:50000].")
+        split, start, stop = match[1], *(None if end is None else int(end) for end in match.groups()[1:])
+        name = self.data.name if isinstance(self.data, InMemory) else str(self.data)
+        try:
+            examples, facts = self._whole(split)
+            require(
+                max(abs(start or 0), abs(stop or 0)) <= len(examples),
+                f"split={self.split} reaches past its {len(examples):,} examples.",
+            )
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from error.__cause__
+        rows, notes, labels, classes = slice(start, stop), facts["notes"], facts["labels"], facts["classes"]
+        if labels is not None:
+            labels = np.array(labels, np.int32)
+            if lost := len(np.setdiff1d(labels, labels[rows])):
+                notes.append(f"split={self.split} leaves {lost:,} of the classes with no example.")
+            classes = classes or list(map(str, range(labels.max() + 1)))
+            labels = labels[rows]
+        skipped = facts["unreadable"] | facts["skipped"]
+        return Dataset(examples[rows], labels, classes, f"{name} {self.split}", notes, skipped)
+
+    def _whole(self, split: str) -> tuple[np.ndarray, cache.Facts]:
+        with ExitStack() as closing:
+            if not isinstance(self.data, InMemory):  # whose errors are the user's own, and keep their traceback
+                closing.enter_context(damage_named(self.data))
+            source = self._open(closing)
+            split = split if str(self.data).startswith("tfds:") else SPLITS.get(split, split)
+
+            def make(file: IO[bytes]) -> tuple[np.ndarray, cache.Facts]:
+                return self._converted(source.read(split), file, source.packed)
+
+            if source.place is None:
+                examples, facts = make(closing.enter_context(cache.scratch()))
+            else:
+                key = (source.place, split, self._size(), self.channels, self.layout, self.value_range)
+                examples, facts = cache.cached(key, source.stamp, make)
+        if facts["unreadable"] and not (self.skip_unreadable and len(examples)):
+            raise InputError(_name_unreadable(facts["unreadable"], can_skip=len(examples) > 0))
+        return examples, facts
+
+    def _open(self, closing: ExitStack) -> Source:
+        if isinstance(self.data, InMemory):
+            return Source(self.data.read)
+        text = str(self.data)
+        if named.is_name(text):
+            return named.open_named(text, closing)
+        path = Path(text).expanduser()
+        if text.startswith("tfds:") or (path / "dataset_info.json").is_file():
+            return open_tfds(str(path) if path.is_dir() else text.removeprefix("tfds:"))
+        hint = suggest(text, named.NAMES, listing="/" not in text)
+        require(text and path.exists(), f"There is no such file, folder or named set. {hint}")
+        return open_path(path, closing)
+
+
+def _name_unreadable(unreadable: dict[str, str], can_skip: bool) -> str:
+    lines = [f"{name} ({why})" for name, why in unreadable.items()]
+    listing = "; ".join(lines[:_MOST_NAMED])
+    if len(lines) > _MOST_NAMED:
+        files.write(report := cache.root() / "unreadable.txt", "\n".join(lines).encode() + b"\n")
+        listing += f"; and the rest that {report} lists"
+    remedy = "Mend or remove them, or set skip_unreadable=True." if can_skip else "No image is left."
+    return f"{len(lines):,} of its files cannot be read: {listing}.\n{remedy}"

@@ -1,0 +1,119 @@
+"""A folder or an archive, as named files. An archive's names are never used as paths on the disk."""
+
+import hashlib
+import lzma
+import os
+import tarfile
+import unicodedata
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from jaxgan.errors import InputError, require
+
+MOST_UNPACKED = 2 * 2**40
+ARCHIVES = (".zip", ".npz", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_LITTER = {"__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini"}
+
+Name = tuple[str, ...]
+
+
+class File(NamedTuple):
+    open: Callable[[], IO[bytes]]
+    size: int = 0  # in an archive
+    path: str | None = None  # on the disk
+
+
+Tree = dict[Name, File]  # in the order that is cheapest to read
+
+
+def stamp(paths: Iterable[str | Path]) -> str:
+    """Changes when a file does. The change time catches a copy that kept the size and the modification time."""
+    digest = hashlib.sha256()
+    for path in paths:
+        digest.update(os.fsencode(path))
+        with suppress(FileNotFoundError):  # a broken link, which the reader names
+            found = os.stat(path)  # noqa: PTH116 (making a Path of each of a million files takes seconds)
+            digest.update(f" {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}\n".encode())
+    return digest.hexdigest()
+
+
+def walk(folder: str | Path, above: Name = (), seen: frozenset[str] = frozenset()) -> Iterator[tuple[Name, str]]:
+    """Every file under a folder that is not hidden. Links are followed, but not round in a circle."""
+    if (real := os.path.realpath(folder)) in seen:
+        return
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if not _is_hidden(entry.name):
+            name = (*above, _normalised(entry.name))
+            yield from walk(entry.path, name, seen | {real}) if entry.is_dir() else [(name, entry.path)]
+
+
+def on_disk(files: Iterable[tuple[Name, str]]) -> Tree:
+    return {name: File(partial(open, path, "rb"), path=path) for name, path in files}  # type: ignore[arg-type]
+
+
+@contextmanager
+def archive(path: Path) -> Iterator[Tree]:
+    is_zip = path.suffix.lower() in (".zip", ".npz")
+    with damage_named(path), zipfile.ZipFile(path) if is_zip else tarfile.open(path) as opened:
+        members = _zip_members(opened) if isinstance(opened, zipfile.ZipFile) else _tar_members(opened)
+        tree, unpacked = {}, 0
+        for text, file in members:
+            unpacked += file.size
+            require(unpacked <= MOST_UNPACKED, f"It unpacks to over {MOST_UNPACKED >> 40} TiB, which is the limit.")
+            name = tuple(_normalised(part) for part in text.replace("\\", "/").split("/") if part.strip("."))
+            if name and not any(map(_is_hidden, name)):
+                tree[name] = file
+        yield tree
+
+
+@contextmanager
+def damage_named(name: object) -> Iterator[None]:
+
+    try:
+        yield
+    except (EOFError, OSError, tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError) as error:
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0].rstrip(":.")
+        raise InputError(f"Cannot read {getattr(error, 'filename', None) or name}: {cause}.") from error
+
+
+def _zip_members(opened: zipfile.ZipFile) -> Iterator[tuple[str, File]]:
+    for member in opened.infolist():
+        name = member.filename
+        require(not member.flag_bits & 0x1, "It is encrypted. Unpack it, and name the folder.")
+        require(member.compress_type in (0, 8, 12, 14), "Python cannot unpack it. Do that, and name the folder.")
+        if not member.flag_bits & 0x800:  # macOS and Linux write UTF-8 without saying so
+            with suppress(UnicodeError):
+                name = name.encode("cp437").decode()
+        if not member.is_dir():
+            yield name, File(partial(opened.open, member), member.file_size)
+
+
+def _tar_members(opened: tarfile.TarFile) -> Iterator[tuple[str, File]]:
+    def extract(member: tarfile.TarInfo) -> IO[bytes]:
+        with suppress(KeyError):
+            if file := opened.extractfile(member):
+                return file
+        raise InputError(f"{member.name} is a link to something that is not in the archive.")
+
+    for member in opened:
+        if member.isfile() or member.islnk() or member.issym():
+            yield member.name, File(partial(extract, member), member.size)
+    # tarfile takes a cut or garbled header for the end, and gzip checks its sum only once it is read through.
+    rest = opened.fileobj
+    rest.seek(opened.offset)
+    require(rest.read(512) == bytes(512), "It is cut short or damaged. Fetch it again.")
+    rest.read(2**24)
+
+
+def _is_hidden(part: str) -> bool:
+    return part.startswith(".") or part in _LITTER
+
+
+def _normalised(part: str) -> str:
+    """One spelling for an accent, and text that can be printed whatever bytes the name had."""
+    return part if part.isascii() else unicodedata.normalize("NFC", os.fsencode(part).decode(errors="backslashreplace"))

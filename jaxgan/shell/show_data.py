@@ -1,0 +1,46 @@
+"""`jaxgan data`: what the trainer would see."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxgan import files, pictures
+from jaxgan.data.arrays import extremes
+from jaxgan.data.spec import DataSpec
+from jaxgan.errors import require
+from jaxgan.run.console import say
+
+
+def show_data(source: str, out: Path | None, overrides: Sequence[str]) -> None:
+    kind = out and out.suffix.lower()
+    require(kind in (None, ".png", ".npz"), f"Cannot write {out}. Name a .png or .npz file.")
+    spec = DataSpec(data=source)
+    if overrides:
+        from jaxgan.shell.overrides import apply  # which imports JAX
+
+        require(not any(word.startswith("data=") for word in overrides), "The source is given twice.")
+        spec = apply(spec, overrides, {})
+    is_source = out and out.resolve().is_relative_to(Path(source).expanduser().resolve())
+    require(not is_source, f"Writing {out} would change the data itself. Name a file outside it.")
+
+    dataset = spec.load()
+    summary, (least, most) = dataset.summary, extremes([dataset.examples])
+    say("\n  ".join([str(summary), *dataset.notes]))
+    say(f"Values: {dataset.examples.dtype}, {least:g} to {most:g}\nFingerprint: {summary.fingerprint}")
+    tables = {"Classes": zip(summary.classes, summary.class_counts, strict=True), "Skipped": summary.skipped.items()}
+    for title, rows in tables.items():
+        if lines := [f"  {name}: {value}" for name, value in rows]:
+            say("\n".join([f"{title}:", *lines]))
+    if out is None:
+        return
+    if kind == ".png":
+        pictures.save_png(pictures.picture(dataset.some(100 if summary.is_images else 5_000)), out)
+    else:
+        named: dict[str, Any] = {"images" if summary.is_images else "vectors": dataset.examples}
+        if dataset.labels is not None:
+            named |= {"labels": dataset.labels, "classes": np.array(dataset.classes)}
+        with files.replacing(out) as file:
+            np.savez(file, **named)
+    say(f"Wrote {out}")
