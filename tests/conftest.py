@@ -2,6 +2,7 @@ import os
 import shutil
 from pathlib import Path
 
+import jax
 import pytest
 from hypothesis import settings
 
@@ -14,8 +15,11 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True, scope="session")
 def shared_cache(tmp_path_factory):
-    """Keeps the fixtures that several tests share out of the user's own cache."""
+    """Keeps shared fixtures out of the user's cache, and compiles each program once. Subprocesses compile their own."""
     os.environ["JAXGAN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
 @pytest.fixture(autouse=True)

@@ -71,7 +71,7 @@ def test_a_mask_is_black_and_white(dtype):
 @pytest.mark.parametrize(
     ("array", "settings", "message"),
     [
-        (np.array([{"a": 1}]), {}, "not a whole array of numbers"),
+        (np.array([{"a": 1}]), {}, "pickled objects"),
         (np.full((4, 2), np.nan), {}, "NaN"),
         (np.zeros((0, 8, 8)), {}, "no examples"),
         (np.ones((4, 2)), {"image_size": 8}, "does not apply to vectors"),

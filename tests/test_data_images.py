@@ -241,7 +241,7 @@ def test_limits_are_refused_from_the_headers():
         return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
 
     header = b"IHDR" + struct.pack(">IIBBBBB", 30_000, 30_000, 8, 0, 0, 0, 0)
-    assert decode_all([b"\x89PNG\r\n\x1a\n" + chunk(header) + chunk(b"IDAT")], None) == [
+    assert decode_all([b"\x89PNG\r\n\x1a\n" + chunk(header) + chunk(b"IDAT")], (8, 8)) == [
         "over the limit of 500,000,000 pixels"
     ]
     member = tarfile.TarInfo("a.png")
@@ -258,7 +258,17 @@ def test_a_file_cut_anywhere_gives_its_own_pixels_or_a_reason(kind, data):
     Image.fromarray(NOISE).save(file, kind)
     content = file.getvalue()
     whole, cut = decode_all([content, content[: data.draw(st.integers(0, len(content)))]], (8, 12))
-    assert isinstance(cut, str) or (cut[0] == whole[0]).all()
+    assert isinstance(cut, str) or cut == whole
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"subsampling": 0}, {"optimize": True}])
+def test_jpegs_that_share_a_header_decode_as_they_do_alone(mode, options):
+    files = []
+    for pixels in (NOISE, 255 - NOISE, NOISE[:4], NOISE[::-1]):
+        Image.fromarray(pixels).convert(mode).save(file := io.BytesIO(), "JPEG", **options)
+        files.append(file.getvalue())
+    assert decode_all(files, (8, 12)) == [decode_all([file], (8, 12))[0] for file in files]
 
 
 def test_the_data_command_reports_and_writes(cli):

@@ -26,9 +26,9 @@ def root() -> Path:
 
 
 def scratch() -> IO[bytes]:
-    """A file that goes when it is closed. What is mapped from it lasts for as long as it is used."""
+    """A nameless file, which even a kill cannot leave behind. What is mapped from it outlasts its closing."""
     with files.writing(root()):
-        return tempfile.NamedTemporaryFile(dir=root(), prefix="scratch-")
+        return tempfile.TemporaryFile(dir=root())
 
 
 def mapped(file: IO[bytes], shape: tuple[int, ...], dtype: str) -> np.ndarray:
@@ -55,7 +55,7 @@ def cached(key: object, stamp: str, make: Callable[[IO[bytes]], tuple[np.ndarray
         except (OSError, ValueError, KeyError):
             pass  # missing or damaged, so it is made again
         try:
-            with partial.open("w+b") as file:
+            with partial.open("w+b", buffering=2**20) as file:
                 examples, facts = make(file)
                 if examples.size and partial.stat().st_size:
                     os.fsync(file.fileno())

@@ -1,23 +1,23 @@
 """From what a source stores to uint8 images of one shape, or to float32 vectors, written row by row to a file."""
 
+import math
 import shutil
 import statistics
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
 from jaxgan import files
 from jaxgan.data import cache
-from jaxgan.data.decode import Size, decode_all, to_grey
+from jaxgan.data.decode import Decoded, Size, decode_all, with_channels
 from jaxgan.data.source import Picture, Pictures
 from jaxgan.errors import require
 
 USUAL_SIDE, LARGEST_KEPT_SIDE = 64, 128
-_SURVEYED = 64
+_SURVEYED, _THUMBNAIL = 64, (16, 16)
 
 
 class Converted(NamedTuple):
@@ -30,26 +30,25 @@ def convert(pictures: Pictures, size: Size | None, channels: int | None, file: I
     """Decodes into `file`. What is not given is chosen: a size from a survey, and one channel if all are grey."""
     notes, count = [], len(pictures.order)
     rows = {count * i // _SURVEYED for i in range(_SURVEYED)}  # by name, so that a folder and its archive agree
-    survey = [found for _, found in _decoded(pictures, [row for row in pictures.order if row in rows], None)]
-    seen = [found for found in survey if not isinstance(found, str)]
-    is_chosen, size = size is None, size or _choose_size([original for _, original in seen])
-    shape = (*size, channels or max([pixels.shape[2] for pixels, _ in seen], default=1))
-    free, needed = shutil.disk_usage(cache.root()).free, count * np.prod(shape, dtype=float)
+    survey = _decoded(pictures, [row for row in pictures.order if row in rows], _THUMBNAIL)
+    seen = [found for _, found in survey if not isinstance(found, str)]
+    is_chosen, size = size is None, size or _choose_size([found.original for found in seen])
+    is_colour = any(len(found.pixels) > math.prod(_THUMBNAIL) for found in seen)
+    shape = (*size, channels or (3 if is_colour else 1))
+    free, needed = shutil.disk_usage(cache.root()).free, count * math.prod(shape)
     require(needed < free, f"It needs {needed / 1e9:.1f} GB in {cache.root()}. Lower image_size, or set JAXGAN_CACHE.")
 
-    unreadable, resized, length = {}, 0, int(np.prod(shape))
+    unreadable, resized, length = {}, 0, math.prod(shape)
     decoded = _decoded(pictures, pictures.order, size)
     for row, found in tqdm(decoded, "Decoding", count, unit="image", disable=None, delay=1, leave=False):
         if isinstance(found, str):
             unreadable[row] = found
             continue
-        pixels, resized = found[0], resized + (found[1] != size)
-        if pixels.shape[2] > shape[2]:
-            if channels is None:  # the survey saw only grey ones
-                decoded.close()
-                return convert(pictures, None if is_chosen else size, 3, file)
-            pixels = to_grey(pixels)
-        _write(file, row * length, (pixels if pixels.shape == shape else pixels.repeat(3, axis=2)).tobytes())
+        resized += found.original != size
+        if len(found.pixels) > length and channels is None:  # the survey saw only grey ones
+            decoded.close()
+            return convert(pictures, None if is_chosen else size, 3, file)
+        _write(file, row * length, with_channels(found.pixels, size, shape[2]))
     if resized and is_chosen:
         notes.append(f"{resized:,} images were cropped and resized to {size[0]}x{size[1]}. Set image_size to choose.")
     _close_gaps(file, count, length, unreadable)
@@ -76,12 +75,12 @@ def _choose_size(sizes: list[Size]) -> Size:
     return side, side
 
 
-def _decoded(pictures: Pictures, rows: Sequence[int], size: Size | None) -> Generator[tuple[int, Any], None, None]:
+def _decoded(pictures: Pictures, rows: Sequence[int], size: Size) -> Generator[tuple[int, Decoded | str], None, None]:
     import joblib
 
     # Processes, since small images spend their time in Python. joblib's do not run the user's script again.
     workers = min(joblib.cpu_count(), 16, 1 + len(rows) // 100)
-    most = max(1, min(500, len(rows) // (4 * workers), 2**24 // (3 * size[0] * size[1] if size else 1)))
+    most = max(1, min(500, len(rows) // (4 * workers), 2**24 // (3 * math.prod(size))))
     parallel = joblib.Parallel(workers, return_as="generator", batch_size=1, max_nbytes=None, idle_worker_timeout=3)
     jobs = (joblib.delayed(decode_all)(batch, size) for batch in _batches(map(pictures.read, rows), most))
     yield from zip(rows, (found for batch in parallel(jobs) for found in batch), strict=True)
@@ -92,7 +91,7 @@ def _batches(pictures: Iterator[Picture], most: int) -> Iterator[list[Picture]]:
     batch, weight = [], 0
     for picture in pictures:
         batch.append(picture)
-        if not isinstance(picture, Path):
+        if not isinstance(picture, str):
             weight += len(picture) if isinstance(picture, bytes) else int(np.prod(picture.size))
         if len(batch) == most or weight > 2**24:
             yield batch
@@ -110,7 +109,8 @@ def _close_gaps(file: IO[bytes], count: int, length: int, gaps: dict[int, str]) 
 
 def _write(file: IO[bytes], offset: int, content: bytes) -> None:
     try:
-        file.seek(offset)
+        if file.tell() != offset:  # a seek would empty the buffer
+            file.seek(offset)
         file.write(content)
     except OSError:
         with files.writing(cache.root()):

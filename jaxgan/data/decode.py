@@ -5,7 +5,7 @@ import io
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageCms
@@ -27,21 +27,23 @@ _UPRIGHT = dict(enumerate(_TURNS, start=2))  # by EXIF orientation
 Size = tuple[int, int]  # height and width
 
 
-def decode_all(pictures: Sequence[Picture], size: Size | None) -> list[tuple[np.ndarray, Size] | str]:
-    """For each picture, its HWC pixels at this size and the size that it had; or else why it cannot be read.
+class Decoded(NamedTuple):
+    pixels: bytes  # HW if the picture is grey, whatever its file's mode; or else HWC
+    original: Size
 
-    A grey picture has one channel, whatever its file has. With no size, each is shrunk to a thumbnail.
-    """
-    results: list[tuple[np.ndarray, Size] | str] = []
+
+def decode_all(pictures: Sequence[Picture], size: Size) -> list[Decoded | str]:
+    """Each picture at this size, or else why it cannot be read."""
+    results: list[Decoded | str] = []
+    decoder = _Decoder(size)
     with _own_limit():
         for picture in pictures:
             try:
-                results.append(_decode(picture, size or (16, 16)))
+                results.append(decoder.decode(picture))
             except MemoryError:
                 raise
             except Image.UnidentifiedImageError:
-                is_empty = not (picture.stat().st_size if isinstance(picture, Path) else picture)
-                results.append("the file is empty" if is_empty else "not an image in a format that Pillow reads")
+                results.append("not an image in a format that Pillow reads")
             except Image.DecompressionBombError:
                 results.append(f"over the limit of {MOST_PIXELS:,} pixels")
             except Exception as error:  # damage can make a decoder raise anything
@@ -49,8 +51,9 @@ def decode_all(pictures: Sequence[Picture], size: Size | None) -> list[tuple[np.
     return results
 
 
-def to_grey(pixels: np.ndarray) -> np.ndarray:
-    return np.asarray(Image.fromarray(pixels).convert("L"))[..., None]
+def with_channels(pixels: bytes, size: Size, channels: int) -> bytes:
+    given, wanted = ("L" if len(pixels) == size[0] * size[1] else "RGB"), ("L" if channels == 1 else "RGB")
+    return pixels if given == wanted else Image.frombytes(given, size[::-1], pixels).convert(wanted).tobytes()
 
 
 @contextmanager
@@ -64,19 +67,35 @@ def _own_limit() -> Iterator[None]:
         Image.MAX_IMAGE_PIXELS = before
 
 
-def _decode(picture: Picture, size: Size) -> tuple[np.ndarray, Size]:
-    if isinstance(picture, np.ndarray):
-        return _fitted(Image.fromarray(picture[..., 0] if picture.shape[2:] == (1,) else picture), size)
-    if isinstance(picture, Image.Image):
-        return _fitted(picture, size)
-    content = picture.read_bytes() if isinstance(picture, Path) else picture
-    return _fitted(Image.open(io.BytesIO(content), formats=_formats()), size, may_reduce=True)
+class _Decoder:
+    def __init__(self, size: Size) -> None:
+        self._size = size
+        self._plain: tuple[bytes, str] | None = None  # the header and mode of a JPEG that needed nothing done to it
+
+    def decode(self, picture: Picture) -> Decoded:
+        if isinstance(picture, np.ndarray):
+            picture = Image.fromarray(picture[..., 0] if picture.shape[2:] == (1,) else picture)
+        if isinstance(picture, Image.Image):
+            return _fitted(picture, self._size, picture.size)
+        if isinstance(picture, str):
+            with open(picture, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs as much as the read)
+                picture = file.read()
+        require(picture, "the file is empty")
+        if self._plain and picture.startswith(self._plain[0]):
+            # Most of a small JPEG's time goes to parsing its header, which the files of one set often share.
+            mode = self._plain[1]
+            return Decoded(_pixels(Image.frombytes(mode, self._size[::-1], picture, "jpeg", mode, "")), self._size)
+        image = Image.open(stream := io.BytesIO(picture), formats=_FORMATS)
+        original, segments = image.size, [name for name, _ in getattr(image, "applist", [])]
+        if segments == ["APP0"] and image.mode in ("L", "RGB") and image.size == self._size[::-1]:
+            self._plain = picture[: stream.tell()], image.mode
+        # JPEG decodes a reduced image far faster. Enough is left for the filter to do the last of the work.
+        image.draft(None, (3 * max(self._size),) * 2)
+        return _fitted(image, self._size, original)
 
 
-def _fitted(image: Image.Image, size: Size, may_reduce: bool = False) -> tuple[np.ndarray, Size]:
-    width, height = image.size
-    if may_reduce:  # JPEG then decodes far faster. Enough is left for the filter below to do the last of the work.
-        image.draft(None, (3 * max(size),) * 2)
+def _fitted(image: Image.Image, size: Size, original: tuple[int, int]) -> Decoded:
+    width, height = original
     # Pillow turns a TIFF upright by itself. Its exif_transpose is not used, as it fails on tags that it cannot rewrite.
     turn = 1 if image.format == "TIFF" else image.getexif().get(ExifTags.Base.Orientation, 1)
     if turn in _UPRIGHT:
@@ -88,9 +107,12 @@ def _fitted(image: Image.Image, size: Size, may_reduce: bool = False) -> tuple[n
         kept = max(round(size[1] * scale), 1), max(round(size[0] * scale), 1)
         left, top = (image.width - kept[0]) // 2, (image.height - kept[1]) // 2
         image = image.crop((left, top, left + kept[0], top + kept[1])).resize(size[::-1], Image.Resampling.LANCZOS)
-    pixels = np.asarray(image).reshape(*size, -1)
-    is_grey = pixels.shape[2] == 1 or pixels[..., 0].tobytes() == pixels[..., 1].tobytes() == pixels[..., 2].tobytes()
-    return pixels[..., :1] if is_grey else pixels, (height, width)
+    return Decoded(_pixels(image), (height, width))
+
+
+def _pixels(image: Image.Image) -> bytes:
+    pixels = image.tobytes()
+    return red if image.mode == "RGB" and (red := pixels[::3]) == pixels[1::3] == pixels[2::3] else pixels
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:
@@ -128,9 +150,3 @@ def _opaque_srgb(image: Image.Image) -> Image.Image:
 @functools.lru_cache(maxsize=16)
 def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform:
     return ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB")
-
-
-@functools.cache
-def _formats() -> list[str]:
-    Image.init()
-    return [name for name in _FORMATS if name in Image.OPEN]

@@ -1,7 +1,6 @@
 """Splits and classes, from the names of the folders that images are in."""
 
 from collections.abc import Collection
-from pathlib import Path
 
 from jaxgan.data.source import Picture, Pictures, Stored, check_split
 from jaxgan.data.trees import Name, Tree
@@ -29,7 +28,7 @@ def read_images(tree: Tree, split: str) -> Stored:
     def read(number: int) -> Picture:
         file = tree[names[number]]
         if file.path:
-            return Path(file.path)
+            return file.path
         require(file.size <= MOST_FILE_BYTES, f"{'/'.join(names[number])} is over 2 GiB, the limit for one image.")
         with file.open() as opened:
             return opened.read()

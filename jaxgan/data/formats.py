@@ -4,7 +4,9 @@ import gzip
 import math
 import re
 from collections.abc import Callable
+from contextlib import ExitStack
 from tokenize import TokenError
+from typing import Literal
 
 import numpy as np
 
@@ -77,14 +79,20 @@ def _one_class_each(arrays: dict[str, np.ndarray]) -> Stored:
 
 def read_npy(file: File) -> np.ndarray:
     """Mapped, so that its size does not matter."""
-    if file.path:
-        return np.lib.format.open_memmap(file.path, "r")
-    with cache.scratch() as copy, file.open() as packed:
-        while block := packed.read(2**24):
-            with files.writing(cache.root()):
-                copy.write(block)
-                copy.flush()
-        return np.lib.format.open_memmap(copy.name, "r")
+    with file.open() as opened, ExitStack() as closing:
+        is_short = np.lib.format.read_magic(opened) == (1, 0)
+        read_header = np.lib.format.read_array_header_1_0 if is_short else np.lib.format.read_array_header_2_0
+        shape, is_fortran, dtype = read_header(opened)
+        require(not dtype.hasobject, "it holds pickled objects, which can run code")
+        content, offset = opened, opened.tell()
+        if not file.path:
+            content, offset = closing.enter_context(cache.scratch()), 0
+            while block := opened.read(2**24):
+                with files.writing(cache.root()):
+                    content.write(block)
+                    content.flush()
+        order: Literal["C", "F"] = "F" if is_fortran else "C"
+        return np.memmap(content, dtype, "r", offset, shape, order) if all(shape) else np.empty(shape, dtype)
 
 
 def read_idx(file: File) -> np.ndarray:

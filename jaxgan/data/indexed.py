@@ -81,7 +81,7 @@ def _parts(item: Any) -> tuple[Any, Any]:
     is_pair = isinstance(item, tuple | list) and len(item) == 2 and not isinstance(item[0], numbers.Number)
     example, label = item if is_pair else (item, None)
     if isinstance(example, str | Path):
-        return Path(example).absolute(), label
+        return str(Path(example).absolute()), label
     return example if isinstance(example, bytes | Image.Image) else np.asarray(example), label
 
 

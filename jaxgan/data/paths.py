@@ -11,7 +11,7 @@ from jaxgan.data.decode import SUFFIXES
 from jaxgan.data.folders import read_images
 from jaxgan.data.formats import read_cifar, read_idx, read_named_arrays, read_npy
 from jaxgan.data.source import Source, Stored
-from jaxgan.data.trees import Name, Tree
+from jaxgan.data.trees import File, Name, Tree
 from jaxgan.errors import InputError, require
 
 _IDX = r".*[-._]idx\d[-._]ubyte(\.gz)?"
@@ -29,7 +29,8 @@ def open_path(path: Path, closing: ExitStack) -> Source:
         )
     else:
         found = _alone(path)
-    return Source(lambda split: _read(trees.on_disk(found), split), place, trees.stamp(path for _, path in found))
+    stamp = trees.stamp(path for _, path in found)
+    return Source(lambda split: _read({name: File(path) for name, path in found}, split), place, stamp)
 
 
 def _alone(path: Path) -> list[tuple[Name, str]]:
@@ -44,10 +45,13 @@ def _alone(path: Path) -> list[tuple[Name, str]]:
 
 
 def _read(tree: Tree, split: str) -> Stored:
-    def matching(test: Callable[[str], object]) -> Tree:
-        return {name: file for name, file in tree.items() if test(name[-1].lower())}
+    images = {name: file for name, file in tree.items() if _is_image(name[-1])}
+    others = {name: file for name, file in tree.items() if name not in images}
 
-    images, arrays = matching(_is_image), matching(lambda name: name.endswith(".npy"))
+    def matching(test: Callable[[str], object]) -> Tree:
+        return {name: file for name, file in others.items() if test(name[-1].lower())}
+
+    arrays = matching(lambda name: name.endswith(".npy"))
     if used := matching(re.compile(_IDX).fullmatch):
         stored = read_named_arrays(used, split, read_idx)
     elif used := matching(re.compile(_CIFAR).fullmatch):
@@ -65,7 +69,11 @@ def _read(tree: Tree, split: str) -> Stored:
             raise InputError(f"It holds archives but no images. Name one of them, such as {'/'.join(min(inner))}.")
         raise InputError("It holds no images, .npy arrays, IDX files or CIFAR-10 batches.")
     reason = "not an image" if used is images else "not one of the arrays"
-    return replace(stored, skipped=stored.skipped | {"/".join(name): reason for name in sorted(tree.keys() - used)})
+    return replace(
+        stored,
+        skipped=stored.skipped
+        | {"/".join(name): reason for name in sorted(others if used is images else tree.keys() - used)},
+    )
 
 
 def _is_image(name: str) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from PIL import Image
 
 from jaxgan.errors import require, suggest
 
-Picture = Path | bytes | Image.Image | np.ndarray  # a file, its content, or uint8 HW or HWC pixels
+Picture = str | bytes | Image.Image | np.ndarray  # a file's path, its content, or uint8 HW or HWC pixels
 
 
 class Pictures(NamedTuple):

@@ -2,6 +2,7 @@
 
 import importlib.util
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,10 @@ def _need_tensorflow(purpose: str) -> None:
         importlib.util.find_spec("tensorflow"),
         f"{purpose} needs TensorFlow.\nInstall jaxgan with its tensorflow extra: pip install '.[tensorflow]'",
     )
+    import tensorflow as tf
+
+    with suppress(RuntimeError):  # the user's own program has started it already
+        tf.config.set_visible_devices([], "GPU")  # or it would take the memory that training needs
 
 
 def _read(tfds: Any, builder: Any, split: str) -> Stored:
@@ -64,10 +69,7 @@ def _read(tfds: Any, builder: Any, split: str) -> Stored:
     decoders = {image: tfds.decode.SkipDecoding()}  # so that the files meet the same decoder as any others
     if info.file_format in (None, tfds.core.FileFormat.TFRECORD):
         _need_tensorflow("It is prepared as TFRecord, and reading that")
-        import tensorflow as tf
-
-        with tf.device("CPU"):
-            records = builder.as_dataset(split, decoders=decoders, shuffle_files=False)
+        records = builder.as_dataset(split, decoders=decoders, shuffle_files=False)
         read = _by_position(records.as_numpy_iterator)
     else:
         read = builder.as_data_source(split, decoders=decoders).__getitem__

@@ -23,23 +23,31 @@ Name = tuple[str, ...]
 
 
 class File(NamedTuple):
-    open: Callable[[], IO[bytes]]
+    place: str | Callable[[], IO[bytes]]  # a path on the disk, or what opens a member of an archive
     size: int = 0  # in an archive
-    path: str | None = None  # on the disk
+
+    @property
+    def path(self) -> str | None:
+        return self.place if isinstance(self.place, str) else None
+
+    def open(self) -> IO[bytes]:
+        return Path(self.place).open("rb") if isinstance(self.place, str) else self.place()
 
 
 Tree = dict[Name, File]  # in the order that is cheapest to read
 
 
-def stamp(paths: Iterable[str | Path]) -> str:
+def stamp(paths: Iterable[str]) -> str:
     """Changes when a file does. The change time catches a copy that kept the size and the modification time."""
-    digest = hashlib.sha256()
-    for path in paths:
-        digest.update(os.fsencode(path))
-        with suppress(FileNotFoundError):  # a broken link, which the reader names
+
+    def facts(path: str) -> str:
+        try:
             found = os.stat(path)  # noqa: PTH116 (making a Path of each of a million files takes seconds)
-            digest.update(f" {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}\n".encode())
-    return digest.hexdigest()
+        except FileNotFoundError:  # a broken link, which the reader names
+            return path
+        return f"{path} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
+
+    return hashlib.sha256(os.fsencode("\0".join(map(facts, paths)))).hexdigest()
 
 
 def walk(folder: str | Path, above: Name = (), seen: frozenset[str] = frozenset()) -> Iterator[tuple[Name, str]]:
@@ -49,11 +57,10 @@ def walk(folder: str | Path, above: Name = (), seen: frozenset[str] = frozenset(
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if not _is_hidden(entry.name):
             name = (*above, _normalised(entry.name))
-            yield from walk(entry.path, name, seen | {real}) if entry.is_dir() else [(name, entry.path)]
-
-
-def on_disk(files: Iterable[tuple[Name, str]]) -> Tree:
-    return {name: File(partial(open, path, "rb"), path=path) for name, path in files}  # type: ignore[arg-type]
+            if entry.is_dir():
+                yield from walk(entry.path, name, seen | {real})
+            else:
+                yield name, entry.path
 
 
 @contextmanager
