@@ -56,7 +56,7 @@ def _read(tree: Tree, split: str) -> Stored:
         stored = read_named_arrays(used, split, read_idx)
     elif used := matching(re.compile(_CIFAR).fullmatch):
         stored = read_cifar(used, split)
-    elif len(images) > len(arrays):
+    elif len(images) > len(arrays) or len(images) == len(arrays) > 1:  # not a preview among arrays
         used, stored = images, read_images(images, split)
     elif used := arrays:
         stored = read_named_arrays(arrays, split, read_npy)
@@ -68,12 +68,10 @@ def _read(tree: Tree, split: str) -> Stored:
         if inner := matching(lambda name: name.endswith(trees.ARCHIVES)):
             raise InputError(f"It holds archives but no images. Name one of them, such as {'/'.join(min(inner))}.")
         raise InputError("It holds no images, .npy arrays, IDX files or CIFAR-10 batches.")
-    reason = "not an image" if used is images else "not one of the arrays"
-    return replace(
-        stored,
-        skipped=stored.skipped
-        | {"/".join(name): reason for name in sorted(others if used is images else tree.keys() - used)},
+    unused, reason = (
+        (others.keys(), "not an image") if used is images else (tree.keys() - used, "not one of the arrays")
     )
+    return replace(stored, skipped=stored.skipped | dict.fromkeys(map("/".join, sorted(unused)), reason))
 
 
 def _is_image(name: str) -> bool:

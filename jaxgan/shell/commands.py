@@ -24,6 +24,8 @@ def main() -> None:
     if sys.argv[1:2] == ["train"]:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: os._exit(Stopped.exit_code))
+    else:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback
     code = run(sys.argv[1:])
     if code == Stopped.exit_code:
         os._exit(code)  # an orderly exit would wait for a compilation that is under way
