@@ -7,6 +7,7 @@ or None in an unconditional experiment.
 
 import math
 from collections.abc import Callable
+from typing import Any, Literal
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -23,6 +24,7 @@ class _ConvNetwork(nn.Module):
     dense: int = 1024
     kernel_size: int = 4
     activation: Callable[[Array], Array] = nn.relu
+    norm: Literal["batch", "layer"] = "batch"
     norm_scale: bool = True
     norm_momentum: float = 0.9
     norm_epsilon: float = 1e-3
@@ -30,14 +32,15 @@ class _ConvNetwork(nn.Module):
     def __post_init__(self) -> None:
         sizes = (*self.channels, self.dense, self.kernel_size)
         require(self.channels and min(sizes) > 0, "channels, dense and kernel_size must all be at least 1.")
+        require(self.norm in ("batch", "layer"), f'norm is "batch" or "layer", not {self.norm!r}.')
         super().__post_init__()
 
     @nn.nowrap
     def _norm_and_activate(self, x: Array, train: bool) -> Array:
-        norm = nn.BatchNorm(
-            not train, momentum=self.norm_momentum, epsilon=self.norm_epsilon, use_scale=self.norm_scale
-        )
-        return self.activation(norm(x))
+        options: dict[str, Any] = {"epsilon": self.norm_epsilon, "use_scale": self.norm_scale}
+        if self.norm == "layer":
+            return self.activation(nn.LayerNorm(**options)(x))
+        return self.activation(nn.BatchNorm(not train, momentum=self.norm_momentum, **options)(x))
 
 
 _GLOROT = nn.initializers.glorot_uniform()

@@ -21,6 +21,7 @@ from tensorboardX.proto.event_pb2 import Event
 
 import jaxgan
 from jaxgan.run import checkpoints, feed, logs
+from jaxgan.run.folder import FORMAT
 
 RUN = Path("my run [é]")
 
@@ -246,3 +247,12 @@ def test_a_log_cut_anywhere_reads_as_its_whole_lines(tmp_path_factory, length):
     path = tmp_path_factory.getbasetemp() / "cut.jsonl"
     path.write_bytes(lines[:length])
     assert logs.read(path) == [{"step": 1, "a": 0.5}, {"step": 2, "a": 0.25}][: lines[:length].count(b"}")]
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_run_of_every_released_format_samples_and_resumes(cli, version):
+    stored = Path(__file__).with_name("formats") / str(version)
+    shutil.copytree(stored, RUN)
+    np.testing.assert_allclose(jaxgan.load(RUN).sample(4), np.load(stored.with_suffix(".npz"))["images"], atol=1)
+    (file,) = RUN.glob("source/*/tiny.py")
+    assert "Resuming from step 5" in cli("train", file, "conditional=True", "steps=6", "--workdir", RUN)
