@@ -1,4 +1,4 @@
-"""A small WGAN-GP on 5,000 bundled digits: no download, and about a minute on two CPU cores.
+"""A small WGAN-GP on 5,000 bundled digits: no download, and under 90 s on two CPU cores.
 
 The networks of `tfgan_mnist` at a quarter of their width, with a higher rate and an average of the generator.
 The critic has layer normalisation: batch normalisation, taken over reals and fakes apart, hides whatever all the

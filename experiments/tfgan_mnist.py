@@ -4,7 +4,7 @@ Source: the unconditional model of the TF-GAN tutorial; the loss is that of Gulr
 
     jaxgan train tfgan_mnist
 
-Expect clear digits of all ten kinds after the 5,000 steps.
+Expect digits of all ten kinds after the 5,000 steps, some of them malformed: that is under two epochs.
 
 One departure: the tutorial samples with running batch statistics, whose decay of 0.999 leaves them a thousand
 steps behind the weights. jaxgan measures them afresh for every picture. Training is the same either way.

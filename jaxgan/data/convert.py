@@ -3,6 +3,7 @@
 import math
 import shutil
 import statistics
+import warnings
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import IO, NamedTuple
@@ -46,7 +47,8 @@ def convert(pictures: Pictures, size: Size | None, channels: int | None, file: I
             continue
         resized += found.original != size
         if len(found.pixels) > length and channels is None:  # the survey saw only grey ones
-            decoded.close()
+            with warnings.catch_warnings(action="ignore"):  # joblib mentions the work that is thrown away
+                decoded.close()
             return convert(pictures, None if is_chosen else size, 3, file)
         _write(file, row * length, with_channels(found.pixels, size, shape[2]))
     if resized and is_chosen:
