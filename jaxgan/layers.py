@@ -4,12 +4,14 @@ from collections.abc import Callable
 from typing import Literal
 
 import flax.linen as nn
+import jax.numpy as jnp
 from jax import Array
+from jax.typing import DTypeLike
 
 from jaxgan.convolution import Pair, conv, conv_transpose
 from jaxgan.errors import require
 
-__all__ = ["Conv", "ConvTranspose"]
+__all__ = ["Conv", "ConvTranspose", "UpsampleConv"]
 
 
 class _Convolution(nn.Module):
@@ -20,14 +22,17 @@ class _Convolution(nn.Module):
     use_bias: bool = True
     kernel_init: nn.initializers.Initializer = nn.initializers.lecun_normal()
     bias_init: nn.initializers.Initializer = nn.initializers.zeros_init()
+    dtype: DTypeLike | None = None  # of the computation; the parameters are float32
 
     @nn.nowrap
     def _convolve(self, function: Callable[..., Array], x: Array, channels: Pair) -> Array:
         require(x.ndim == 4, f"{self.name} takes a batch of images (NHWC), not an array of shape {x.shape}.")
         require(self.padding in ("SAME", "VALID"), f'padding is "SAME" or "VALID", not {self.padding!r}.')
         kernel = self.param("kernel", self.kernel_init, (*_pair(self.kernel_size), *channels))
-        y = function(*nn.dtypes.promote_dtype(x, kernel), _pair(self.strides), self.padding)
-        return y + self.param("bias", self.bias_init, (self.features,)) if self.use_bias else y
+        bias = self.param("bias", self.bias_init, (self.features,)) if self.use_bias else None
+        x, kernel, bias = nn.dtypes.promote_dtype(x, kernel, bias, dtype=self.dtype)
+        y = function(x, kernel, _pair(self.strides), self.padding)
+        return y if bias is None else y + bias
 
 
 class Conv(_Convolution):
@@ -44,6 +49,23 @@ class ConvTranspose(_Convolution):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         return self._convolve(conv_transpose, x, (self.features, x.shape[-1]))
+
+
+class UpsampleConv(_Convolution):
+    """Doubles the size by repeating pixels, and then applies `Conv`. A 5x5 kernel costs 9 taps in place of 25."""
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        require(_pair(self.strides) == (1, 1) and self.padding == "SAME", "UpsampleConv takes no strides or padding.")
+        return self._convolve(_upsample_and_conv, x, (x.shape[-1], self.features))
+
+
+def _upsample_and_conv(x: Array, w: Array, *_: object) -> Array:
+    """Two neighbouring taps see the same pixel, so their sums are the kernel of one transposed convolution."""
+    w = jnp.pad(w, [(2 - taps % 2, 1) for taps in w.shape[:2]] + [(0, 0)] * 2)  # SAME leans an even kernel forward
+    w = w[1:] + w[:-1]
+    w = w[:, 1:] + w[:, :-1]
+    return conv_transpose(x, w[::-1, ::-1].swapaxes(2, 3), (2, 2), "SAME")
 
 
 def _pair(value: int | Pair) -> Pair:

@@ -14,7 +14,7 @@ import jax
 from jax import Array
 
 from jaxgan.game.players import Tree
-from jaxgan.game.shard import Shard, derive
+from jaxgan.game.shard import Shard, derive, is_float
 
 
 def forward(
@@ -25,16 +25,20 @@ def forward(
     key: Array,
     shard: Shard = Shard(),  # noqa: B008
     measuring: bool = False,
+    dtype: str | None = None,
 ) -> tuple[Any, Tree]:
     """The network's output and its new statistics.
 
-    With `measuring`, dropout is off and the new batch statistics are those of this batch alone.
+    With `measuring`, dropout is off and the new batch statistics are those of this batch alone. With a
+    `dtype`, each layer that leaves its own open computes in that one, and the output is float32 again.
     """
 
     def intercept(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
         layer = context.module
+        # The layer is a copy made for this one pass, so setting its fields leaves the user's module untouched.
+        if dtype and getattr(layer, "dtype", dtype) is None:
+            object.__setattr__(layer, "dtype", dtype)
         if context.method_name == "__call__" and isinstance(layer, nn.BatchNorm):
-            # The layer is a copy made for this one pass, so the user's module is untouched.
             object.__setattr__(layer, "axis_name", layer.axis_name or shard.axis)
             object.__setattr__(layer, "momentum", 0.0 if measuring else layer.momentum)
         if context.method_name == "__call__" and type(layer) is nn.Dropout:
@@ -45,6 +49,8 @@ def forward(
     rngs = {name: derive(key, name, shard.index) for name in ("params", "dropout")}
     with nn.intercept_methods(intercept):
         output, new_stats = network.apply({"params": params, **stats}, *inputs, rngs=rngs, mutable=list(stats))
+    if dtype:
+        output = jax.tree.map(lambda x: x.astype("float32") if is_float(x) else x, output)
     return output, dict(new_stats)
 
 

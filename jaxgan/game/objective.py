@@ -33,7 +33,8 @@ def objective(
 ) -> tuple[Array, Outcome]:
     """The loss of the player called `name`, as a function of its `params`."""
     record, stats = _record(params, name, game, phase, state, inputs, key, shard)
-    terms, states = getattr(game, name).terms, dict(getattr(state, name).terms)
+    player = getattr(game, name)
+    terms, states = player.logged, dict(getattr(state, name).terms)
 
     values = _adversarial(game, name, record)
     for part in values:
@@ -55,7 +56,7 @@ def objective(
         require(jnp.shape(value) == (), f"The {name}'s term {label} has shape {jnp.shape(value)}. Take its mean.")
     values = {label: jnp.asarray(value, float) for label, value in values.items()}
     new_stats = _like(getattr(state, name).stats, stats[name], f"The {name}'s network")
-    return jnp.asarray(sum(values.values())), Outcome(values, new_stats, states)
+    return player.loss(values), Outcome(values, new_stats, states)
 
 
 def _record(
@@ -63,13 +64,14 @@ def _record(
 ) -> tuple[Record, dict[str, Tree]]:
     """The forward pass, and each network's statistics after it."""
     real, labels = inputs.batch
+    dtype = None if game.precision == "float32" else game.precision
 
     def run(who: str, key: Array, *arguments: Any) -> tuple[Any, Tree]:
         player, held = getattr(game, who), getattr(state, who)
         # Clipping the opponent here matters once: before its first update, which would have clipped it.
         weights = params if who == name else player.clipped(held.params)
         train = who not in phase.inference
-        return forward(player.network, weights, held.stats, *arguments, train, key=key, shard=shard)
+        return forward(player.network, weights, held.stats, *arguments, train, key=key, shard=shard, dtype=dtype)
 
     def generate(z: Array, labels: Array | None) -> tuple[Array, Tree]:
         return run("generator", inputs.key, z, labels, real.shape[1:])

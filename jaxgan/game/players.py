@@ -3,10 +3,11 @@
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import optax
 from jax import Array
 
@@ -25,14 +26,24 @@ class Player:
     optimizer: Call | optax.GradientTransformation
     terms: dict[str, Callable[..., Any]] = field(default_factory=dict)
     clip: float | None = None  # every parameter is clipped to this bound after each update
+    diagnostics: dict[str, Callable[..., Any]] = field(default_factory=dict)  # like terms, but only logged
 
     def __post_init__(self) -> None:
         require(self.clip is None or self.clip > 0, f"clip must be above 0, or None, not {self.clip}.")
         require(isinstance(self.terms, dict), 'terms is a dict, such as {"penalty": GradientPenalty()}.')
+        require(isinstance(self.diagnostics, dict), 'diagnostics is a dict, such as {"accuracy": accuracy}.')
         for name in (ADVERSARIAL, "loss", "gradient_norm"):
-            require(name not in self.terms, f"A term cannot be named {name}, which is in use. Rename it.")
-        for name, term in self.terms.items():
+            require(name not in self.logged, f"A term cannot be named {name}, which is in use. Rename it.")
+        for name, term in self.logged.items():
+            require(name not in self.terms or name not in self.diagnostics, f"{name} is a term and a diagnostic.")
             _check_takes(f"The term {name}", term, "record", *["state"] * hasattr(term, "init"))
+
+    @property
+    def logged(self) -> dict[str, Callable[..., Any]]:
+        return self.terms | self.diagnostics
+
+    def loss(self, values: dict[str, Array]) -> Array:
+        return jnp.asarray(sum(value for name, value in values.items() if name not in self.diagnostics), float)
 
     def clipped(self, params: Tree) -> Tree:
         bound = self.clip
@@ -50,8 +61,10 @@ class Game:
     latent: Callable[[Array], Array]  # key -> one latent
     updates: Callable[[int], Sequence[Phase]] = field(default=Alternating())  # steps done -> phases
     ema: float | None = None  # the decay, for each step, of an average of the generator's parameters
+    precision: Literal["float32", "bfloat16"] = "float32"  # of the layers' arithmetic; the state is always float32
 
     def __post_init__(self) -> None:
+        require(self.precision in ("float32", "bfloat16"), f"precision is float32 or bfloat16, not {self.precision}.")
         require(self.ema is None or 0 <= self.ema < 1, f"ema must be from 0 to under 1, or None, not {self.ema}.")
         _check_takes("loss", self.loss, "real", "fake")
         _check_takes("latent", self.latent, "key")

@@ -18,23 +18,30 @@ from jaxgan.settings import build
 Metrics = dict[str, Array]
 
 
-def init(game: Game, batch: Batch, seed: int = 0) -> State:
-    """The state before the first step. Only the shapes of `batch` matter."""
+def init(game: Game, batch: Batch, seed: int | Array = 0, mean: Array | None = None) -> State:
+    """The state before the first step.
+
+    Only the shapes of `batch` matter, unless a network has a method `adapt(params, mean)`. That gets the data's
+    mean example, which by default is the batch's.
+    """
     game = build(game)
     key = derive(jax.random.key(jnp.uint32(seed)), "init")
     z = jax.vmap(game.latent)(Shard().keys(key, len(batch.real)))
-    generator = _init_player(game.generator, derive(key, "generator"), z, batch.labels, batch.real.shape[1:])
-    discriminator = _init_player(game.discriminator, derive(key, "discriminator"), *batch)
+    mean = jnp.mean(batch.real, axis=0) if mean is None else mean
+    generator = _init_player(game.generator, derive(key, "generator"), mean, z, batch.labels, batch.real.shape[1:])
+    discriminator = _init_player(game.discriminator, derive(key, "discriminator"), mean, *batch)
     ema = None if game.ema is None else generator.params
     state = State(jnp.uint32(seed), jnp.int32(0), jnp.int32(0), generator, discriminator, ema)
     # Copies with definite types: a buffer can be donated only once, and a restored state has no weak types.
     return jax.tree.map(lambda x: jnp.array(x, jax.typeof(x).dtype), state)
 
 
-def _init_player(player: Player, key: Array, *inputs: Any) -> PlayerState:
+def _init_player(player: Player, key: Array, mean: Array, *inputs: Any) -> PlayerState:
     stats = dict(player.network.init(key, *inputs, True))
     params = stats.pop("params", {})
-    terms = {name: term.init() for name, term in player.terms.items() if hasattr(term, "init")}
+    if hasattr(player.network, "adapt"):
+        params = player.network.adapt(params, mean)
+    terms = {name: term.init() for name, term in player.logged.items() if hasattr(term, "init")}
     return PlayerState(params, stats, _optimizer(player).init(params), terms)
 
 
@@ -80,7 +87,7 @@ def train_step(
             updated[name] = PlayerState(params, outcome.stats, optimizer, outcome.terms)
             values[name] |= outcome.values
             metrics |= {f"{name}/{label}": value for label, value in values[name].items()}
-            metrics[f"{name}/loss"] = jnp.asarray(sum(values[name].values()))
+            metrics[f"{name}/loss"] = getattr(game, name).loss(values[name])
             metrics[f"{name}/gradient_norm"] = optax.tree.norm(gradient)
         state = state._replace(phase=state.phase + 1, **updated)
     return _end_step(game, state) if ends_step else state, metrics

@@ -16,7 +16,7 @@ from jaxgan.pictures import Pixels
 from jaxgan.settings import build
 
 # These do not change the state at any step, so a run may be resumed with other values.
-PACING = ("steps", "log_every", "sample_every", "checkpoint_every")
+PACING = ("steps", "log_every", "sample_every", "checkpoint_every", "evaluate_every")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -26,11 +26,13 @@ class Experiment(DataSpec, Game):
     conditional: bool = False  # whether the networks get the data's labels
     pixels: Pixels = field(default=Pixels())
     seed: int = 0
+    deterministic: bool = True  # False lets a GPU use kernels whose results differ from run to run
     batch_size: int = 64  # over all devices
     steps: int = 10_000
     log_every: int = 100
     sample_every: int = 500
     checkpoint_every: int = 1_000
+    evaluate_every: int = 1_000
 
     def __post_init__(self) -> None:
         Game.__post_init__(self)
@@ -41,7 +43,7 @@ class Experiment(DataSpec, Game):
 
     def check_terms_are_used(self) -> None:
         """A term that no phase names would be ignored without a word."""
-        unused = {(player, term) for player in PLAYERS for term in getattr(self, player).terms}
+        unused = {(player, term) for player in PLAYERS for term in getattr(self, player).logged}
         updates = build(self.updates)
         for step in range(max(self.steps, 100_000)):  # a short trial need not reach a term that starts late
             for phase in updates(step):
@@ -66,11 +68,15 @@ class Experiment(DataSpec, Game):
         one_hot = jax.nn.one_hot(labels, classes) if self.conditional and labels is not None else None
         return Batch(self.pixels.encode(examples) if examples.dtype == "uint8" else examples, one_hot)
 
-    def initial_state(self, dataset: Dataset) -> State:
+    def initial_state(self, dataset: Dataset, seed: int | Array) -> State:
         """Call this under `jax.jit` or `jax.eval_shape`."""
         examples = jax.numpy.zeros((self.batch_size, *dataset.examples.shape[1:]), dataset.examples.dtype)
         labels = jax.numpy.zeros(self.batch_size, "int32")
-        return init(self, self.batch(examples, labels, len(dataset.classes)), self.seed)
+        mean = None
+        if any(hasattr(build(getattr(self, player).network), "adapt") for player in PLAYERS):  # it reads all the data
+            mean = jax.numpy.asarray(dataset.examples.mean(axis=0, dtype="float64"), "float32")
+            mean = build(self.pixels).encode(mean) if dataset.summary.is_images else mean
+        return init(self, self.batch(examples, labels, len(dataset.classes)), seed, mean)
 
 
 def check_integer(name: str, value: object, low: int, high: int) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -53,15 +54,16 @@ def headline(dataset: Dataset, workdir: Path) -> str:
 
 
 def _first_state(experiment: Experiment, dataset: Dataset, folder: RunFolder) -> State:
-    initial = jax.jit(lambda: experiment.initial_state(dataset), compiler_options=DETERMINISTIC)
+    initial = jax.jit(partial(experiment.initial_state, dataset), compiler_options=DETERMINISTIC)
+    seed = np.uint32(experiment.seed)  # an argument, so that all seeds share one compiled program
     if (found := checkpoints.restore(folder.checkpoints)) is None:
-        return initial()
+        return initial(seed)
     step, arrays, _ = found
     require(
         step <= experiment.steps,
         f"{folder.path} is at step {step} already, past steps={experiment.steps}. Choose another --workdir.",
     )
-    state = checkpoints.unflatten(arrays, initial.eval_shape())
+    state = checkpoints.unflatten(arrays, initial.eval_shape(seed))
     checkpoints.set_aside_after(folder.checkpoints, step)
     say(f"Resuming from step {step}")
     return state

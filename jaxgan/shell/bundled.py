@@ -7,8 +7,8 @@ from pathlib import Path
 from jaxgan.errors import InputError, require, suggest
 
 
-def bundled() -> dict[str, Path]:
-    folder = Path(str(files("jaxgan.experiments")))
+def bundled(subfolder: str = "") -> dict[str, Path]:
+    folder = Path(str(files("jaxgan.experiments")), subfolder)
     return {path.stem: path for path in sorted(folder.glob("[!_]*.py"))}
 
 

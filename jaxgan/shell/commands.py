@@ -1,9 +1,7 @@
 """The command line. Each command imports what it needs, so that help and listings are instant."""
 
 import argparse
-import ctypes
 import os
-import platform
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -12,16 +10,16 @@ from pathlib import Path
 from typing import NoReturn
 
 from jaxgan.errors import Diverged, InputError, Stopped
-from jaxgan.shell import bundled
+from jaxgan.shell import bundled, process
 
 EXIT_CODES = "exit codes: 0 finished, 2 bad input, 3 diverged, 75 stopped and saved"
 
 
 def main() -> None:
     """The program: `run`, and the changes to the whole process that a library must not make."""
-    _keep_freed_memory()
+    process.tune()
     # Until the loop takes these over there is nothing to save, and every write is safe to cut short.
-    if sys.argv[1:2] == ["train"]:
+    if sys.argv[1:2] in (["train"], ["reproduce"]):
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: os._exit(Stopped.exit_code))
     else:
@@ -49,8 +47,10 @@ def run(argv: Sequence[str]) -> int:
 
 
 def _list(_: argparse.Namespace) -> None:
-    for name, path in bundled.bundled().items():
-        print(f"{name:<16}{bundled.headline(path)}")
+    for command, files in (("train", bundled.bundled()), ("reproduce", bundled.bundled("papers"))):
+        print(f"jaxgan {command}")
+        for name, path in files.items():
+            print(f"  {name:<20}{bundled.headline(path)}")
 
 
 def _train(arguments: argparse.Namespace) -> None:
@@ -58,6 +58,12 @@ def _train(arguments: argparse.Namespace) -> None:
     from jaxgan.shell.dry_run import dry_run
 
     (dry_run if arguments.dry_run else train)(arguments.experiment, arguments.workdir, arguments.overrides)
+
+
+def _reproduce(arguments: argparse.Namespace) -> None:
+    from jaxgan.shell.reproduce import reproduce
+
+    reproduce(arguments.name, arguments.workdir, arguments.overrides)
 
 
 def _sample(arguments: argparse.Namespace) -> None:
@@ -89,7 +95,7 @@ def _parser() -> argparse.ArgumentParser:
         added.set_defaults(command=function)
         return added
 
-    command("list", _list, "List the bundled experiments.", "")
+    command("list", _list, "List the bundled experiments, and the papers that can be reproduced.", "")
 
     example = "quickstart steps=500 generator.optimizer.learning_rate=1e-3"
     train = command("train", _train, "Train an experiment, or resume it.", example)
@@ -97,6 +103,12 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE", help="a setting, by its dotted path")
     train.add_argument("--workdir", type=Path, metavar="DIR", help="the run folder (default: one under runs/)")
     train.add_argument("--dry-run", action="store_true", help="print every setting, the shapes and the counts")
+
+    purpose = "Train what a paper's figures need, and write them with a table of published and measured values."
+    reproduce = command("reproduce", _reproduce, purpose, "mlp")
+    reproduce.add_argument("name", help="a name from `jaxgan list`, or NAME/PART for one of its parts")
+    reproduce.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE", help="a setting of every run")
+    reproduce.add_argument("--workdir", type=Path, metavar="DIR", help="for the runs and the figures")
 
     example = "runs/quickstart --count 100 --seed 1 --out digits.png"
     sample = command("sample", _sample, "Make images with a run's generator.", example)
@@ -113,14 +125,3 @@ def _parser() -> argparse.ArgumentParser:
     data.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE", help=settings)
     data.add_argument("--out", type=Path, metavar="PATH", help="a preview (.png), or the whole set (.npz)")
     return parser
-
-
-def _keep_freed_memory() -> None:
-    """XLA allocates its scratch memory anew for every call, and glibc would hand it back to the system each time.
-
-    The page faults that follow are a quarter to a half of a step on CPU.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max, arena_max = -1, -4, -8
-        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
-            ctypes.CDLL(None).mallopt(option, value)

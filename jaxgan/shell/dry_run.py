@@ -29,7 +29,7 @@ def dry_run(name: str, workdir: Path | None, overrides: Sequence[str]) -> None:
         say("\nSettings")
         for entry in describe(experiment):
             say(f"  {entry.path} = {entry.value}")
-        state = jax.eval_shape(lambda: experiment.initial_state(dataset))
+        state = jax.eval_shape(lambda: experiment.initial_state(dataset, experiment.seed))
         for player in PLAYERS:
             params = jax.tree.leaves_with_path(getattr(state, player).params)
             say(f"\n{player.capitalize()}: {sum(math.prod(leaf.shape) for _, leaf in params):,} parameters")
