@@ -16,7 +16,15 @@ from jax import Array
 from jaxgan.errors import require
 from jaxgan.layers import Conv, ConvTranspose
 
-__all__ = ["ConvDiscriminator", "ConvGenerator", "DenseDiscriminator", "DenseGenerator"]
+__all__ = [
+    "ConvDiscriminator",
+    "ConvGenerator",
+    "DCGANDiscriminator",
+    "DCGANGenerator",
+    "DenseDiscriminator",
+    "DenseGenerator",
+    "with_labels",
+]
 
 
 class _ConvNetwork(nn.Module):
@@ -60,7 +68,7 @@ class ConvGenerator(_ConvNetwork):
         height, width, colours = shape
         scale = 2 ** (len(self.channels) - 1)
         first = (math.ceil(height / scale), math.ceil(width / scale), self.channels[0])
-        x = _with_labels(z, labels)
+        x = with_labels(z, labels)
         for features in (self.dense, math.prod(first)):
             x = self._norm_and_activate(nn.Dense(features, use_bias=False, kernel_init=_GLOROT)(x), train)
         x = x.reshape(-1, *first)
@@ -78,12 +86,65 @@ class ConvDiscriminator(_ConvNetwork):
 
     @nn.compact
     def __call__(self, x: Array, labels: Array | None, train: bool) -> Array:
-        x = _with_labels(x, labels)
+        x = with_labels(x, labels)
         for features in self.channels:
             x = self.activation(Conv(features, self.kernel_size, 2, kernel_init=_GLOROT)(x))
-        x = _with_labels(x.reshape(len(x), -1), labels)
+        x = with_labels(x.reshape(len(x), -1), labels)
         x = self._norm_and_activate(nn.Dense(self.dense, use_bias=False, kernel_init=_GLOROT)(x), train)
         return nn.Dense(1, kernel_init=_GLOROT, name="output")(x)[:, 0]
+
+
+class _DCGANNetwork(nn.Module):
+    channels: tuple[int, ...]
+    kernel_size: int = 5
+    use_bias: bool = True  # a bias that batch normalisation would cancel is left out either way
+
+    def __post_init__(self) -> None:
+        sizes = (*self.channels, self.kernel_size)
+        require(self.channels and min(sizes) > 0, "channels and kernel_size must all be at least 1.")
+        super().__post_init__()
+
+
+_NORMAL = nn.initializers.normal(0.02)
+
+
+class DCGANGenerator(_DCGANNetwork):
+    """A dense layer to a small map, then transposed convolutions that each double it (Radford et al. 2016).
+
+    `channels` counts what each convolution takes in. Sizes round up on the way down, so any image size works.
+    """
+
+    channels: tuple[int, ...] = (512, 256, 128, 64)
+
+    @nn.compact
+    def __call__(self, z: Array, labels: Array | None, shape: tuple[int, ...], train: bool) -> Array:
+        require(len(shape) == 3, "The data is vectors, and DCGANGenerator makes images. Start from wgan_gp_toy.")
+        depth = len(self.channels)
+        first, *sizes = ([math.ceil(side / 2**up) for side in shape[:2]] for up in range(depth, -1, -1))
+        x = nn.Dense(math.prod(first) * self.channels[0], self.use_bias, kernel_init=_NORMAL)(with_labels(z, labels))
+        x = x.reshape(len(z), *first, -1)
+        for features, (height, width) in zip(self.channels[1:], sizes, strict=False):
+            x = nn.relu(nn.BatchNorm(not train, momentum=0.9)(x))
+            x = ConvTranspose(features, self.kernel_size, 2, use_bias=False, kernel_init=_NORMAL)(x)[:, :height, :width]
+        x = nn.relu(nn.BatchNorm(not train, momentum=0.9)(x))
+        x = ConvTranspose(shape[2], self.kernel_size, 2, use_bias=self.use_bias, kernel_init=_NORMAL, name="output")(x)
+        return nn.tanh(x[:, : shape[0], : shape[1]])
+
+
+class DCGANDiscriminator(_DCGANNetwork):
+    """Convolutions that each halve the size, all but the first with batch normalisation, and a logit."""
+
+    channels: tuple[int, ...] = (64, 128, 256, 512)
+
+    @nn.compact
+    def __call__(self, x: Array, labels: Array | None, train: bool) -> Array:
+        first, *others = self.channels
+        x = Conv(first, self.kernel_size, 2, use_bias=self.use_bias, kernel_init=_NORMAL)(with_labels(x, labels))
+        x = nn.leaky_relu(x, 0.2)
+        for features in others:
+            x = Conv(features, self.kernel_size, 2, use_bias=False, kernel_init=_NORMAL)(x)
+            x = nn.leaky_relu(nn.BatchNorm(not train, momentum=0.9)(x), 0.2)
+        return nn.Dense(1, self.use_bias, kernel_init=_NORMAL, name="output")(x.reshape(len(x), -1))[:, 0]
 
 
 class _DenseNetwork(nn.Module):
@@ -94,7 +155,7 @@ class _DenseNetwork(nn.Module):
     @nn.nowrap
     def _layers(self, x: Array, labels: Array | None, outputs: int) -> Array:
         require(min(self.hidden, default=1) > 0, "Every hidden layer needs at least 1 unit.")
-        x = _with_labels(x.reshape(len(x), -1), labels)
+        x = with_labels(x.reshape(len(x), -1), labels)
         for features in self.hidden:
             x = self.activation(nn.Dense(features, kernel_init=self.kernel_init)(x))
         return nn.Dense(outputs, kernel_init=self.kernel_init, name="output")(x)
@@ -116,7 +177,7 @@ class DenseDiscriminator(_DenseNetwork):
         return self._layers(x, labels, 1)[:, 0]
 
 
-def _with_labels(x: Array, labels: Array | None) -> Array:
+def with_labels(x: Array, labels: Array | None) -> Array:
     """Appends the labels to the features, at every pixel if there are pixels (Mirza and Osindero 2014)."""
     if labels is None:
         return x

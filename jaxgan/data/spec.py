@@ -27,10 +27,13 @@ _MOST_NAMED = 20
 class DataSpec(Reading):
     data: str | Path | Dataset | Indexable | InMemory
     split: str = "train"
+    max_examples: int | None = None  # a split that has more is cut to its first so many
     skip_unreadable: bool = False
 
     def __post_init__(self) -> None:
         Reading.__post_init__(self)
+        most = self.max_examples
+        require(most is None or most > 0, f"max_examples must be at least 1, or None, not {most}.")
         if not isinstance(self.data, str | InMemory):
             data = str(self.data.absolute()) if isinstance(self.data, Path) else InMemory(self.data)
             object.__setattr__(self, "data", data)
@@ -49,11 +52,17 @@ class DataSpec(Reading):
             )
         except InputError as error:
             raise InputError(f"{name}: {error}") from error.__cause__
-        rows, notes, labels, classes = slice(start, stop), facts["notes"], facts["labels"], facts["classes"]
+        notes, labels, classes = facts["notes"], facts["labels"], facts["classes"]
+        chosen, cause = range(len(examples))[start:stop], f"split={self.split}"
+        if self.max_examples and len(chosen) > self.max_examples:
+            cause = f"max_examples={self.max_examples}"
+            notes.append(f"{cause} leaves out the last {len(chosen) - self.max_examples:,} examples.")
+            chosen = chosen[: self.max_examples]
+        rows = slice(chosen.start, chosen.stop)
         if labels is not None:
             labels = np.array(labels, np.int32)
             if lost := len(np.setdiff1d(labels, labels[rows])):
-                notes.append(f"split={self.split} leaves {lost:,} of the classes with no example.")
+                notes.append(f"{cause} leaves {lost:,} of the classes with no example.")
             classes = classes or list(map(str, range(labels.max() + 1)))
             labels = labels[rows]
         skipped = facts["unreadable"] | facts["skipped"]

@@ -9,6 +9,7 @@ _ANGLES, _STEPS = np.arange(8) * np.pi / 4, np.arange(-4, 5, 2)
 
 # Centres and deviation. The two-dimensional ones, and the roll, are those of Gulrajani et al. 2017.
 MIXTURES = {
+    "gaussian_1d": (np.array([[1.0]]), 0.5),
     "mixture_1d": (np.array([[-2.0], [2.0]]), 0.5),
     "gaussians8": (2 * np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=1) / 1.414, 0.02 / 1.414),
     "gaussians25": (np.array([(x, y) for x in _STEPS for y in _STEPS]) / 2.828, 0.05 / 2.828),
