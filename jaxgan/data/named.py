@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -11,16 +10,18 @@ from urllib.parse import quote
 
 import numpy as np
 
-from jaxgan.data import cache, toys
+from jaxgan.data import toys
+from jaxgan.data.download import cache_folder, download, own_folder
 from jaxgan.data.paths import open_path
 from jaxgan.data.source import Source, Stored, check_split
-from jaxgan.errors import InputError, require
+from jaxgan.errors import require
 
 ADDRESSES = {
     "mnist": "https://storage.googleapis.com/cvdf-datasets/mnist/",
     "fashion_mnist": "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",
     "cifar10": "https://www.cs.toronto.edu/~kriz/",
     "quickdraw": "https://storage.googleapis.com/quickdraw_dataset/full/numpy_bitmap/",
+    "inception": "https://github.com/toshas/torch-fidelity/releases/download/v0.2.0/",  # the weights for FID
 }
 SHA256 = {
     "mnist": {
@@ -77,27 +78,17 @@ def _locate(name: str) -> Path:
     """The user's own copy, or else a download in the cache."""
     family, _, category = name.partition("/")
     sums: dict[str, str | None] = {f"{category}.npy": None} if category else dict(SHA256[family])  # none is published
-    own = Path(os.environ.get("JAXGAN_DATA") or "$JAXGAN_DATA").expanduser() / family
+    own = own_folder(family)
     for path in [own / file for file in sums if len(sums) == 1] + [own] * (not category):
         if os.environ.get("JAXGAN_DATA") and (path.is_file() or any(path.glob("*"))):
             return path
-    folder = cache.root() / "downloads" / family
+    folder = cache_folder(family)
     paths = [_download(ADDRESSES[family] + quote(file), sha256, folder / file, own) for file, sha256 in sums.items()]
     return paths[0] if len(paths) == 1 else folder
 
 
 def _download(address: str, sha256: str | None, path: Path, own: Path) -> Path:
-    import pooch
-
-    try:
-        pooch.retrieve(address, sha256, path.name, path.parent, progressbar=sys.stderr.isatty())
-    except (OSError, ValueError) as error:
-        response = getattr(error, "response", None)
-        cause = "its checksum is wrong" if type(error) is ValueError else type(error).__name__
-        cause = cause if response is None else f"HTTP {response.status_code}"
-        raise InputError(
-            f"Cannot download {address} ({cause}).\nPut the set's files in {own} or {path.parent}."
-        ) from error
+    download(address, sha256, path, f"Put the set's files in {own} or {path.parent}.")
     if sha256 is None:
         with path.open("rb") as file:
             is_array = file.read(6) == b"\x93NUMPY"
