@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jaxgan import layers, losses, networks  # noqa: F401
+    from jaxgan import layers, losses, metrics, networks  # noqa: F401
     from jaxgan.data.dataset import Dataset  # noqa: F401
     from jaxgan.errors import Diverged, InputError, Stopped  # noqa: F401
     from jaxgan.game.phases import Alternating, Phase, Simultaneous  # noqa: F401
@@ -12,13 +12,15 @@ if TYPE_CHECKING:
     from jaxgan.game.step import init, train_step  # noqa: F401
     from jaxgan.game.terms import L2, GradientPenalty, Record  # noqa: F401
     from jaxgan.latents import Normal, Uniform  # noqa: F401
+    from jaxgan.metrics.evaluation import Evaluation  # noqa: F401
     from jaxgan.pictures import Pixels  # noqa: F401
     from jaxgan.run.experiment import Experiment  # noqa: F401
+    from jaxgan.run.trained import Run  # noqa: F401
     from jaxgan.settings import Call  # noqa: F401
-    from jaxgan.shell.api import Run, load, train  # noqa: F401
+    from jaxgan.shell.api import load, train  # noqa: F401
 
 # Names load on first use, so that `jaxgan --help` and a stop signal never wait for JAX to be imported.
-_MODULES = ["layers", "losses", "networks"]
+_MODULES = ["layers", "losses", "metrics", "networks"]
 _NAMES = {
     "data.dataset": ["Dataset"],
     "errors": ["Diverged", "InputError", "Stopped"],
@@ -27,10 +29,12 @@ _NAMES = {
     "game.step": ["init", "train_step"],
     "game.terms": ["L2", "GradientPenalty", "Record"],
     "latents": ["Normal", "Uniform"],
+    "metrics.evaluation": ["Evaluation"],
     "pictures": ["Pixels"],
     "run.experiment": ["Experiment"],
+    "run.trained": ["Run"],
     "settings": ["Call"],
-    "shell.api": ["Run", "load", "train"],
+    "shell.api": ["load", "train"],
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = [*_MODULES, *_HOMES]

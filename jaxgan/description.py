@@ -111,7 +111,8 @@ def _captured(node: Any) -> dict[str, Any]:
 
 def _is_default(setting: Setting) -> bool:
     value, default, _ = setting
-    return value is default or (is_plain(value) and _json(value) == _json(default))
+    is_simple = is_plain(value) or (isinstance(value, dict) and not value)
+    return value is default or (is_simple and _json(value) == _json(default))
 
 
 def differences(recorded: dict[str, Any], settings: list[Entry], ignore: tuple[str, ...] = ()) -> list[str]:

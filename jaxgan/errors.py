@@ -15,6 +15,10 @@ class Diverged(FloatingPointError):
 
     exit_code = 3
 
+    def __init__(self, message: str, step: int | None = None) -> None:
+        super().__init__(message)
+        self.step = step
+
 
 class Stopped(KeyboardInterrupt):
     """SIGTERM or Ctrl-C stopped training, and the run is saved. Like Ctrl-C, it passes `except Exception`."""

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+import platformdirs
+
 from jaxgan.errors import InputError
 
 
@@ -37,3 +39,11 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def write(path: Path, content: bytes) -> None:
     with replacing(path) as file:
         file.write(content)
+
+
+def cache_root() -> Path:
+    """The user's own folder for whatever can be made or fetched again."""
+    folder = Path(os.environ.get("JAXGAN_CACHE") or platformdirs.user_cache_dir("jaxgan")).expanduser()
+    with writing(folder):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    return folder

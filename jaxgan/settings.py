@@ -89,6 +89,8 @@ def build(node: Any) -> Any:
 
 
 def _field_default(field: dataclasses.Field) -> Any:
+    if field.default_factory is dict:
+        return {}
     return NO_DEFAULT if field.default is dataclasses.MISSING else field.default
 
 

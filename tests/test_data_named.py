@@ -20,7 +20,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from jaxgan import InputError
 from jaxgan.data import cache, named
 from jaxgan.data.formats import read_idx
-from jaxgan.data.order import batch_rows
+from jaxgan.data.order import stream_rows
 from jaxgan.data.trees import File
 
 RANDOM = np.random.RandomState(0)
@@ -177,7 +177,7 @@ def test_bad_names_and_splits_are_named(data, split, message):
 
 @given(st.integers(1, 80), st.integers(1, 70), st.integers(0, 2**32 - 1))
 def test_batches_are_full_and_each_epoch_has_each_row_once(count, batch_size, seed):
-    batches = [batch_rows(count, batch_size, number, seed, 0) for number in range(3 * count // batch_size + 1)]
+    batches = [stream_rows(count, range(at, at + batch_size), seed, 0) for at in range(0, 3 * count + 1, batch_size)]
     assert {len(batch) for batch in batches} == {batch_size}
     epochs = np.concatenate(batches)[: 3 * count].reshape(3, count)
     assert (np.sort(epochs) == np.arange(count)).all()

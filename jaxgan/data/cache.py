@@ -5,24 +5,16 @@ import json
 import os
 import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import IO, Any
 
 import filelock
 import numpy as np
-import platformdirs
 
 from jaxgan import files
+from jaxgan.files import cache_root as root
 
 VERSION = 1  # raise it when the same files would decode to other pixels
 Facts = dict[str, Any]  # all of a data set but its examples, as JSON holds it
-
-
-def root() -> Path:
-    folder = Path(os.environ.get("JAXGAN_CACHE") or platformdirs.user_cache_dir("jaxgan")).expanduser()
-    with files.writing(folder):
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-    return folder
 
 
 def scratch() -> IO[bytes]:

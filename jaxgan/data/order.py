@@ -5,14 +5,14 @@ import functools
 import numpy as np
 
 
-def batch_rows(count: int, batch_size: int, number: int, seed: int, stream: int) -> np.ndarray:
-    """The rows of a stream's batch with this `number`.
+def stream_rows(count: int, places: range, seed: int, stream: int) -> np.ndarray:
+    """The rows at these places of a stream, in a set of `count`.
 
     A stream is one shuffled epoch after another. Batches run across the joins, so they are always full.
     """
-    epochs, places = np.divmod(number * batch_size + np.arange(batch_size), count)
-    rows = [_shuffled(count, seed, stream, epoch)[places[epochs == epoch]] for epoch in np.unique(epochs)]
-    return np.concatenate(rows).astype(np.int32)
+    starts = range(places.start // count * count, places.stop, count)
+    parts = [_shuffled(count, seed, stream, at // count)[max(places.start - at, 0) : places.stop - at] for at in starts]
+    return np.concatenate(parts).astype(np.int32)
 
 
 @functools.lru_cache(maxsize=4)

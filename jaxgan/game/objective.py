@@ -78,7 +78,7 @@ def _record(
 
     def discriminate(x: Array, key: Array, labels: Array | None) -> tuple[Outputs, Tree]:
         output, stats = run("discriminator", key, x, labels)
-        return _outputs(output, len(x)), stats
+        return heads(output, len(x)), stats
 
     fake, generator_stats = generate(inputs.z, labels)
     require(
@@ -113,7 +113,7 @@ def _record(
     return record, {"generator": generator_stats, "discriminator": discriminator_stats}
 
 
-def _outputs(output: Array | Outputs, count: int) -> Outputs:
+def heads(output: Array | Outputs, count: int) -> Outputs:
     outputs = output if isinstance(output, dict) else {"logits": output}
     shape = getattr(outputs.get("logits"), "shape", ())
     require(

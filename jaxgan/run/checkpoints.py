@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -55,12 +55,17 @@ def unflatten(arrays: Arrays, like: Any) -> Any:
     return jax.tree.map_with_path(restored, like)
 
 
+def under(arrays: Arrays, *root: str) -> Arrays:
+    """The arrays of one subtree."""
+    return {path[len(root) :]: array for path, array in arrays.items() if path[: len(root)] == root}
+
+
 def steps(folder: Path) -> list[int]:
     return sorted(int(path.name) for path in folder.glob("*") if path.name.isdecimal())
 
 
-def save(folder: Path, step: int, arrays: Arrays, source: Any = None) -> None:
-    """Writes a checkpoint, and only then removes the oldest."""
+def save(folder: Path, step: int, arrays: Arrays, source: Any = None, keep: Container[int] = ()) -> None:
+    """Writes a checkpoint, and only then removes the oldest, but for the steps in `keep`."""
     partial = folder / "partial"
     shutil.rmtree(partial, ignore_errors=True)
     try:
@@ -84,7 +89,7 @@ def save(folder: Path, step: int, arrays: Arrays, source: Any = None) -> None:
             f"Cannot write the checkpoint of step {step} in {folder}: {_cause(error)}.\nMake room or fix "
             f"the cause, and the same command resumes from step {earlier[-1] if earlier else 0}."
         ) from error
-    for old in steps(folder)[:-KEEP]:
+    for old in [step for step in steps(folder)[:-KEEP] if step not in keep]:
         (folder / str(old)).rename(partial)  # first, so that a kill leaves no half checkpoint under a number
         shutil.rmtree(partial, ignore_errors=True)
 
@@ -95,10 +100,18 @@ def restore(folder: Path) -> Checkpoint | None:
     for step in reversed(saved):
         checkpoint = folder / str(step)
         if (damage := _damage(checkpoint)) is None:
-            return Checkpoint(step, _read(checkpoint), _contents(checkpoint)["source"])
+            return _read(checkpoint)
         warn(f"The checkpoint {checkpoint} is damaged, and is passed over: {damage}.")
     require(not saved, f"Every checkpoint in {folder} is damaged. Restore one, or move them away to start afresh.")
     return None
+
+
+def restore_at(folder: Path, step: int) -> Checkpoint:
+    checkpoint, saved = folder / str(step), steps(folder)
+    require(step in saved, f"{folder} has no checkpoint of step {step}. It has {', '.join(map(str, saved)) or 'none'}.")
+    damage = _damage(checkpoint)
+    require(damage is None, f"The checkpoint {checkpoint} is damaged: {damage}. Choose another.")
+    return _read(checkpoint)
 
 
 def set_aside_after(folder: Path, step: int) -> None:
@@ -109,13 +122,15 @@ def set_aside_after(folder: Path, step: int) -> None:
             (folder / str(newer)).rename(folder / f"{newer}.damaged")
 
 
-def _read(checkpoint: Path) -> Arrays:
+def _read(checkpoint: Path) -> Checkpoint:
+    contents = _contents(checkpoint)
     with _checkpointer() as checkpointer:
         named = checkpointer.restore(checkpoint.absolute() / "state")
-    return {
+    arrays = {
         tuple(path): np.asarray(named[_file_name(i, path)] if all(shape) else np.zeros(shape, dtype))
-        for i, (path, dtype, shape) in enumerate(_contents(checkpoint)["arrays"])
+        for i, (path, dtype, shape) in enumerate(contents["arrays"])
     }
+    return Checkpoint(int(checkpoint.name), arrays, contents["source"])
 
 
 def _damage(checkpoint: Path) -> str | None:

@@ -26,8 +26,8 @@ class Progress:
         )
         self._total, self._since = total, (start, time.perf_counter())
 
-    def advance(self) -> None:
-        self._bar.update()
+    def reach(self, step: int) -> None:
+        self._bar.update(step - self._bar.n)
 
     def report(self, step: int, metrics: dict[str, float]) -> None:
         losses = "  ".join(f"{name[0].upper()} {metrics[name]:.4g}" for name in metrics if name.endswith("/loss"))

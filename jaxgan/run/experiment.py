@@ -12,11 +12,13 @@ from jaxgan.errors import InputError, require
 from jaxgan.game.phases import PLAYERS
 from jaxgan.game.players import Batch, Game, State
 from jaxgan.game.step import init
+from jaxgan.metrics.evaluation import Evaluation
 from jaxgan.pictures import Pixels
 from jaxgan.settings import build
 
 # These do not change the state at any step, so a run may be resumed with other values.
 PACING = ("steps", "log_every", "sample_every", "checkpoint_every", "evaluate_every")
+WATCHING = (*PACING, "evaluation")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -25,6 +27,7 @@ class Experiment(DataSpec, Game):
 
     conditional: bool = False  # whether the networks get the data's labels
     pixels: Pixels = field(default=Pixels())
+    evaluation: Evaluation | None = None  # scores during training, by which the best checkpoint is kept
     seed: int = 0
     deterministic: bool = True  # False lets a GPU use kernels whose results differ from run to run
     batch_size: int = 64  # over all devices
@@ -40,6 +43,7 @@ class Experiment(DataSpec, Game):
         for name in ("batch_size", *PACING):
             check_integer(name, getattr(self, name), 1, 2**31 - 1)
         check_seed(self.seed)
+        require(isinstance(self.evaluation, Evaluation | None), "evaluation is an Evaluation(...), or None.")
 
     def check_terms_are_used(self) -> None:
         """A term that no phase names would be ignored without a word."""

@@ -1,15 +1,16 @@
 """Batches for the devices. A set that fits goes there once; a larger one streams, in the same order."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
+import numpy as np
 from jax.sharding import NamedSharding
 
 from jaxgan.data.dataset import Dataset
-from jaxgan.data.order import batch_rows
+from jaxgan.data.order import stream_rows
 
 MOST_RESIDENT_ON_CPU = 2**29  # bytes; there, the device's copy is one more in the same memory
 _AHEAD = 4
@@ -30,21 +31,39 @@ class Feed:
         """Goes to where the streams stand once these have been drawn from."""
         self._drawn = Counter(streams)
 
-    def draw(self, stream: int) -> Any:
-        """A stream's next batch, with a device axis: as rows of the resident set, or else as itself."""
+    def draw(self, streams: Sequence[int], repeats: int, room: int) -> Any:
+        """The next batch of each of these streams, `repeats` times over, with axes (device, repeat, stream, example).
+
+        They are rows of the resident set, padded to `room` repeats. Without one, they are the examples themselves.
+        """
+        if self.resident is None:
+            batches = [self._streamed(stream) for stream in streams]
+            return jax.tree.map(lambda *arrays: np.stack(arrays, axis=1)[:, None], *batches)
+        rows = self.like(len(streams), room)
+        for stream in set(streams):
+            places = [place for place, other in enumerate(streams) if other == stream]
+            found = self._rows(stream, self._drawn[stream], repeats * len(places))
+            rows[:, :repeats, places] = np.moveaxis(found.reshape(repeats, len(places), self._devices, -1), 2, 0)
+            self._drawn[stream] += repeats * len(places)
+        return rows
+
+    def like(self, streams: int, room: int) -> Any:
+        """Something shaped as what `draw` gives."""
+        rows = np.zeros((self._devices, room, streams, self._batch_size // self._devices), np.int32)
+        return rows if self.resident is not None else take(self._arrays, rows)
+
+    def _rows(self, stream: int, first: int, batches: int) -> np.ndarray:
+        size = self._batch_size
+        return stream_rows(len(self._arrays[0]), range(first * size, (first + batches) * size), self._seed, stream)
+
+    def _streamed(self, stream: int) -> Any:
         number = self._drawn[stream]
         self._drawn[stream] += 1
-        if self.resident is not None:
-            return self.peek(stream, number)
         for later in range(number, number + _AHEAD):
             if (stream, later) not in self._ahead:
-                self._ahead[stream, later] = self._readers.submit(self.peek, stream, later)
+                rows = self._rows(stream, later, 1).reshape(self._devices, -1)
+                self._ahead[stream, later] = self._readers.submit(take, self._arrays, rows)
         return self._ahead.pop((stream, number)).result()
-
-    def peek(self, stream: int = 0, number: int = 0) -> Any:
-        rows = batch_rows(len(self._arrays[0]), self._batch_size, number, self._seed, stream)
-        rows = rows.reshape(self._devices, -1)
-        return rows if self.resident is not None else take(self._arrays, rows)
 
 
 def take(arrays: Any, rows: Any) -> Any:

@@ -19,7 +19,7 @@ from jaxgan.description import Entry, differences
 from jaxgan.errors import Diverged, InputError, require
 from jaxgan.run.console import warn
 from jaxgan.run.devices import describe_devices
-from jaxgan.run.experiment import PACING
+from jaxgan.run.experiment import WATCHING
 
 FORMAT = 1
 LIBRARIES = ("jaxgan", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
@@ -84,7 +84,7 @@ class RunFolder:
         if not self._config.exists():
             return {}
         config = self.read_config()
-        changes = differences(config["settings"], settings, ignore=(*PACING, *_DATA_SETTINGS))
+        changes = differences(config["settings"], settings, ignore=(*WATCHING, *_DATA_SETTINGS))
         if (old := summary_of(config)).fingerprint != data.fingerprint or old.classes != data.classes:
             changes.insert(0, f"data was ({old}, {old.fingerprint[:8]}) and is ({data}, {data.fingerprint[:8]})")
         require(
@@ -121,7 +121,9 @@ class RunFolder:
             if mark["source"] != source.folder:
                 self._diverged.unlink()
             elif steps >= mark["step"]:
-                raise Diverged(f"{mark['message']}\nChange a setting, or delete {self._diverged} to try again.")
+                raise Diverged(
+                    f"{mark['message']}\nChange a setting, or delete {self._diverged} to try again.", mark["step"]
+                )
 
 
 def summary_of(config: Config) -> Summary:

@@ -1,6 +1,7 @@
 """The training loop: start or resume, step, log, draw, save, and stop."""
 
-import math
+import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
@@ -14,17 +15,18 @@ from jaxgan.data.dataset import Dataset
 from jaxgan.description import describe
 from jaxgan.errors import Diverged, Stopped, require
 from jaxgan.game.players import State
-from jaxgan.game.step import Metrics
+from jaxgan.metrics.evaluation import Scorer
 from jaxgan.run import checkpoints
 from jaxgan.run.console import Progress, say
-from jaxgan.run.devices import DETERMINISTIC, Stepper, describe_devices
-from jaxgan.run.experiment import Experiment
-from jaxgan.run.folder import RunFolder, Source
-from jaxgan.run.logs import Log
-from jaxgan.run.sampling import Sampler
+from jaxgan.run.devices import DETERMINISTIC, Report, Stepper, describe_devices
+from jaxgan.run.experiment import PACING, Experiment
+from jaxgan.run.folder import Config, RunFolder, Source
+from jaxgan.run.logs import SCORES, Log
+from jaxgan.run.sampling import Sampler, Weights, weights_of
+from jaxgan.run.scores import Scoreboard, scorer_for
 from jaxgan.run.stopping import StopRequest, stop_requests
 
-GRID_SIDE, POINTS = 10, 2_000
+STRIDE_SECONDS = 0.25  # a stop waits for two strides
 
 
 def train(experiment: Experiment, source: Source, folder: RunFolder) -> None:
@@ -41,11 +43,12 @@ def train(experiment: Experiment, source: Source, folder: RunFolder) -> None:
         if loop.step == experiment.steps and loop.grid_path.exists():
             say("Nothing is left to train. To start afresh, choose another --workdir.")
         else:
+            # Nothing is written until all is loaded and traced, so a faulty experiment does not claim the folder.
+            loop.scorer = scorer_for(experiment, dataset)
             with stop_requests() as stop:
-                # Traced before anything is written, so that a faulty experiment does not claim the folder.
                 loop.prepare()
                 folder.write_config(settings, dataset.summary, source)
-                loop.run(stop, logged_every=before.get("log_every", 1))
+                loop.run(stop, before)
     say(f"Finished {experiment.steps:,} steps. Pictures: {loop.grid_path}")
 
 
@@ -69,56 +72,77 @@ def _first_state(experiment: Experiment, dataset: Dataset, folder: RunFolder) ->
     return state
 
 
+def _strides(experiment: Experiment, step: int, most: int) -> Iterator[range]:
+    """The steps left, in the runs that the devices take without the host. Their lengths change no result."""
+    length = 1
+    while step < experiment.steps:
+        stops = [(step // every + 1) * every for every in (getattr(experiment, name) for name in PACING)]
+        steps, start = range(step, min(step + length, *stops)), time.perf_counter()
+        yield steps
+        is_quick = time.perf_counter() - start < STRIDE_SECONDS
+        length = min(max(length, 2 * len(steps)), most) if is_quick else max(length * 3 // 4, 1)
+        step = steps.stop
+
+
 class _Loop:
     def __init__(self, experiment: Experiment, dataset: Dataset, source: Source, folder: RunFolder) -> None:
         self.experiment, self.dataset, self.source, self.folder = experiment, dataset, source, folder
         self.stepper, self.sampler = Stepper(experiment, dataset), Sampler(experiment, dataset.summary)
-        self.unchecked: list[list[Metrics]] = []  # of the steps after `checked`
-        self.metrics: dict[str, float] = {}  # of step `checked`
+        self.scorer: Scorer | None = None
+        self.scoreboard = Scoreboard(folder.path)
+        self.unread: deque[list[Report]] = deque()  # of each stride that is under way
 
     def start(self, state: State) -> None:
         self.state = self.stepper.start(state)
-        self.step = self.checked = int(state.step)
+        self.step = int(state.step)
 
     def prepare(self) -> None:
-        self.stepper.prepare(self.state, self.step)
+        self.stepper.prepare(self.state, range(self.step, self.step + 1))
         self.sampler.check()
 
-    def run(self, stop: StopRequest, logged_every: int) -> None:
-        # A run's last step is logged even when it is not due. Going on from there takes that line back.
-        self.log = Log(self.folder.path, self.step, including=self.due(logged_every))
+    def run(self, stop: StopRequest, before: Config) -> None:
+        """`before` has the settings with which the run got to its present step."""
+        logged, scored = (self.due(before.get(name, 1)) for name in ("log_every", "evaluate_every"))
+        self.stop, self.log = stop, Log(self.folder.path, self.step, logged, scored)
+        if self.scorer:
+            self.scoreboard.begin(self.step + self.log.has_scores(self.step), self.scorer.protocols)
         try:
-            with closing(Progress(self.step, self.experiment.steps)) as progress:
-                self.take_steps(stop, progress)
+            with closing(Progress(self.step, self.experiment.steps)) as self.progress:
+                self.take_steps()
         except Stopped:
             raise Stopped(f"Stopped and saved at step {self.step}. The same command resumes.") from None
         except Diverged as error:
-            message = f"Training diverged at step {self.checked}: {error}"
-            self.folder.mark_diverged(self.checked, message, self.source)
+            step = error.step or self.step
+            message = f"Training diverged at step {step}: {error}"
+            self.folder.mark_diverged(step, message, self.source)
             saved = checkpoints.steps(self.folder.checkpoints)
             kept = f"The checkpoint of step {saved[-1]} is kept." if saved else "No checkpoint was due before it."
-            raise Diverged(f"{message}\n{kept} Try a lower learning rate or another loss.") from None
+            raise Diverged(f"{message}\n{kept} Try a lower learning rate or another loss.", step) from None
 
-    def take_steps(self, stop: StopRequest, progress: Progress) -> None:
-        experiment = self.experiment
-        if self.due(experiment.sample_every) and not self.grid_path.exists():
-            self.draw()
-        while self.step < experiment.steps:
+    def take_steps(self) -> None:
+        self.watch()
+        for steps in _strides(self.experiment, self.step, self.stepper.most_repeats):
             with self.saving_if_cut_short():
-                self.state, metrics = self.stepper.step(self.state, self.step, stop.wait)
-            self.step += 1
-            self.unchecked.append(metrics)
-            self.check(through=self.step - 1)  # one step behind, so that the devices never wait for the host
-            progress.advance()
-            if self.due(experiment.log_every):
-                self.check(through=self.step)
-                self.log.append(self.step, self.metrics)
-                progress.report(self.step, self.metrics)
-            if self.due(experiment.checkpoint_every):
+                self.state, reports = self.stepper.advance(self.state, steps, self.stop.wait)
+            self.step = steps.stop
+            self.unread.append(reports)
+            self.read(leave=1)  # one stride behind, so that the devices never wait for the host
+            if self.due(self.experiment.checkpoint_every):
                 self.save()
-            if self.due(experiment.sample_every):
-                with self.saving_if_cut_short():
-                    self.draw()
+            self.watch()
+
+    def watch(self) -> None:
+        """Scores and draws this step, where that is due and not yet done."""
+        scores = self.scorer and self.due(self.experiment.evaluate_every) and not self.log.has_scores(self.step)
+        draws = self.due(self.experiment.sample_every) and not self.grid_path.exists()
+        if scores or draws:
+            self.read()
+            with self.saving_if_cut_short():
+                weights = self.sampler.calibrated(weights_of(self.state))
+                if scores:
+                    self.score(weights)
+                if draws:
+                    pictures.save_png(self.sampler.picture(weights, self.dataset), self.grid_path)
 
     @contextmanager
     def saving_if_cut_short(self) -> Iterator[None]:
@@ -131,21 +155,23 @@ class _Loop:
                 self.save()
             raise
 
-    def due(self, every: int) -> bool:
-        return self.step > 0 and (self.step % every == 0 or self.step == self.experiment.steps)
+    def due(self, every: int, step: int | None = None) -> bool:
+        step = self.step if step is None else step
+        return step > 0 and (step % every == 0 or step == self.experiment.steps)
 
-    def check(self, through: int) -> None:
-        """Reads each step's metrics, which waits for that step, and makes sure that they are finite."""
-        while self.checked < through:
-            self.checked += 1
-            self.metrics = {}
-            for found in jax.device_get(self.unchecked.pop(0)):
-                self.metrics |= {name: float(value) for name, value in found.items()}
-                if bad := [f"{name} is {x}" for name, x in self.metrics.items() if not math.isfinite(x)]:
-                    raise Diverged(f"{', '.join(bad)}.")
+    def read(self, leave: int = 0) -> None:
+        """Waits for the strides under way, makes sure that each step's metrics are finite, and logs those due."""
+        while len(self.unread) > leave:
+            reports = self.unread.popleft()
+            step = reports[-1].steps[-1]
+            metrics = {name: value for report in reports for name, value in report.read(step).items()}
+            self.progress.reach(step)
+            if self.due(self.experiment.log_every, step):
+                self.log.add(step, metrics)
+                self.progress.report(step, metrics)
 
     def save(self) -> None:
-        self.check(through=self.step)
+        self.read()
         if self.step in checkpoints.steps(self.folder.checkpoints):
             return
         arrays = checkpoints.flatten(self.state)
@@ -154,25 +180,21 @@ class _Loop:
             if (path[0] == "ema" or path[1:2] in (("params",), ("stats",))) and not np.isfinite(array).all():
                 raise Diverged(f"{'.'.join(path)} is not finite.")
         self.log.sync()
-        checkpoints.save(self.folder.checkpoints, self.step, arrays, self.source.reference)
+        # The runner-up too: if the best is the last step, training on takes its score back.
+        best = {step for ranking in self.scoreboard.rankings() for step in ranking[:2]}
+        checkpoints.save(self.folder.checkpoints, self.step, arrays, self.source.reference, keep=best)
+
+    def score(self, weights: Weights) -> None:
+        evaluation = self.experiment.evaluation
+        assert self.scorer and evaluation
+        chunks = self.sampler.chunks(weights, evaluation.count, evaluation.seed, None)
+        scores = {name: score.value for name, score in self.scorer(self.stop.between(chunks)).items()}
+        self.log.add(self.step, {SCORES + name: value for name, value in scores.items()})
+        is_best = self.scoreboard.rankings()[-1][0] == self.step
+        say(f"Scores at step {self.step}: {', '.join(f'{k} {x:.4g}' for k, x in scores.items())}{' (best)' * is_best}")
+        if is_best:
+            self.save()
 
     @property
     def grid_path(self) -> Path:
         return self.folder.samples / f"{self.step:07d}.png"
-
-    def draw(self) -> None:
-        """A picture from the same latents each time: a grid, with a class for each row if there are classes."""
-        self.check(through=self.step)
-        weights = self.sampler.calibrated(self.sampler.weights_in(checkpoints.flatten(self.state)))
-
-        def sample(count: int, labels: np.ndarray | None = None) -> np.ndarray:
-            return np.concatenate(list(self.sampler.chunks(weights, count, 0, labels)))
-
-        if not self.dataset.summary.is_images:
-            picture = pictures.plot(sample(POINTS), self.dataset.some(POINTS))
-        elif self.experiment.conditional:
-            rows = np.resize(np.flatnonzero(self.dataset.summary.class_counts), GRID_SIDE)
-            picture = pictures.grid(sample(GRID_SIDE**2, rows.repeat(GRID_SIDE)))
-        else:
-            picture = pictures.grid(sample(GRID_SIDE**2))
-        pictures.save_png(picture, self.grid_path)

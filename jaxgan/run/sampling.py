@@ -2,19 +2,22 @@
 
 from collections.abc import Iterator
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxgan.data.dataset import Summary
+from jaxgan import pictures
+from jaxgan.data.dataset import Dataset, Summary
 from jaxgan.errors import Diverged
 from jaxgan.game.forward import forward
-from jaxgan.game.players import Tree
+from jaxgan.game.objective import heads
+from jaxgan.game.players import State, Tree
 from jaxgan.game.shard import derive, is_float, keys_from
-from jaxgan.run.checkpoints import Arrays, unflatten
+from jaxgan.run.checkpoints import Arrays, under, unflatten
 from jaxgan.run.devices import DETERMINISTIC
 from jaxgan.run.experiment import Experiment
 from jaxgan.settings import build
@@ -22,6 +25,7 @@ from jaxgan.settings import build
 CHUNK = 64  # images are always made this many at a time, so image i of a seed is the same whatever the count
 MEASURING_CHUNKS = 16
 WALK_STOPS, WALK_FRAMES = 5, 16
+GRID_SIDE, POINTS = 10, 2_000
 
 
 class Weights(NamedTuple):
@@ -35,6 +39,34 @@ class Latents(NamedTuple):
     key: Array  # for noise that the generator draws itself
 
 
+def weights_of(state: State) -> Weights:
+    """The generator that is sampled: the average of its parameters, where there is one."""
+    return Weights(state.generator.params if state.ema is None else state.ema, state.generator.stats)
+
+
+def _restored(state: Arrays, params: Arrays, player: str, like: Weights) -> Weights:
+    parts = {"params": params, "stats": under(state, player, "stats")}
+    return unflatten({(part, *path): x for part, arrays in parts.items() for path, x in arrays.items()}, like)
+
+
+def _like(network: nn.Module, *inputs: Any) -> Weights:
+    """Call this under `jax.eval_shape`."""
+    variables = dict(network.init(jax.random.key(0), *inputs, True))
+    return Weights(variables.pop("params", {}), variables)
+
+
+def logits(experiment: Experiment, state: Arrays, examples: np.ndarray, labels: Any, classes: int) -> np.ndarray:
+    """What a checkpoint's discriminator says of these examples, in inference mode."""
+    experiment = build(experiment)
+    network, batch = experiment.discriminator.network, experiment.batch(jnp.asarray(examples), labels, classes)
+    like = jax.eval_shape(lambda: _like(network, *batch))
+    weights = _restored(state, under(state, "discriminator", "params"), "discriminator", like)
+    apply = jax.jit(
+        lambda *args: forward(network, *args, False, key=jax.random.key(0))[0], compiler_options=DETERMINISTIC
+    )
+    return np.asarray(heads(apply(*weights, *batch), len(examples))["logits"])
+
+
 class Sampler:
     def __init__(self, experiment: Experiment, data: Summary) -> None:
         self._experiment, self._data = experiment, data
@@ -43,16 +75,8 @@ class Sampler:
         self._draw, self._measure, self._generate = (jit(self._latents), jit(self._statistics), jit(self._pixels))
 
     def weights_in(self, state: Arrays) -> Weights:
-        """The generator in a state's arrays: the average of its parameters, where there is one."""
-        params = ("ema",) if any(path[0] == "ema" for path in state) else ("generator", "params")
-        roots = {"params": params, "stats": ("generator", "stats")}
-        arrays = {
-            (field, *path[len(root) :]): array
-            for field, root in roots.items()
-            for path, array in state.items()
-            if path[: len(root)] == root
-        }
-        return unflatten(arrays, self._like)
+        """`weights_of`, for a checkpoint."""
+        return _restored(state, under(state, "ema") or under(state, "generator", "params"), "generator", self._like)
 
     def check(self) -> None:
         """Traces sampling, so that a generator which cannot sample fails before it is trained."""
@@ -82,11 +106,30 @@ class Sampler:
             raise Diverged("The generator's samples are not finite.")
         return np.asarray(images)
 
-    def chunks(self, weights: Weights, count: int, seed: int, labels: np.ndarray | None) -> Iterator[np.ndarray]:
-        """`count` uint8 images, a chunk at a time."""
+    def chunks(
+        self, weights: Weights, count: int, seed: int, labels: np.ndarray | None, z: np.ndarray | None = None
+    ) -> Iterator[np.ndarray]:
+        """`count` uint8 images, a chunk at a time: a seed's, or those of the latents `z`."""
+
+        def filled(rows: np.ndarray) -> Any:
+            return np.resize(rows[:CHUNK], (CHUNK, *rows.shape[1:]))
+
         for chunk, first in enumerate(range(0, count, CHUNK)):
-            some = None if labels is None else np.resize(labels[first : first + CHUNK], CHUNK)
-            yield self.images(weights, self.latents(seed, chunk, some))[: count - first]
+            latents = self.latents(seed, chunk, None if labels is None else filled(labels[first:]))
+            yield self.images(weights, latents if z is None else latents._replace(z=filled(z[first:])))[: count - first]
+
+    def picture(self, weights: Weights, dataset: Dataset) -> np.ndarray:
+        """From the same latents each time: a grid, with a class for each row if there are classes."""
+
+        def sample(count: int, labels: np.ndarray | None = None) -> np.ndarray:
+            return np.concatenate(list(self.chunks(weights, count, 0, labels)))
+
+        if not self._data.is_images:
+            return pictures.plot(sample(POINTS), dataset.some(POINTS))
+        if not self._experiment.conditional:
+            return pictures.grid(sample(GRID_SIDE**2))
+        rows = np.resize(np.flatnonzero(self._data.class_counts), GRID_SIDE)
+        return pictures.grid(sample(GRID_SIDE**2, rows.repeat(GRID_SIDE)))
 
     def walk(self, weights: Weights, count: int, seed: int, labels: np.ndarray | None) -> Iterator[np.ndarray]:
         """Frames of `count` images, whose latents move in straight lines round a loop that starts at `chunks`."""
@@ -102,9 +145,8 @@ class Sampler:
     @cached_property
     def _like(self) -> Weights:
         def init() -> Weights:
-            z, labels, key = self._latents(jax.random.key(0), 0, None)
-            variables = dict(self._network.init(key, z, labels, self._data.shape, True))
-            return Weights(variables.pop("params", {}), variables)
+            z, labels, _ = self._latents(jax.random.key(0), 0, None)
+            return _like(self._network, z, labels, self._data.shape)
 
         return jax.eval_shape(init)
 

@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent import futures
 from contextlib import contextmanager
 from typing import Any
@@ -22,6 +22,13 @@ class StopRequest:
             if futures.wait([future], timeout=0.1).done:
                 return future.result()
         raise Stopped
+
+    def between(self, items: Iterable[Any]) -> Iterator[Any]:
+        """The items, unless a request to stop comes before the last."""
+        for item in items:
+            if self.made:
+                raise Stopped
+            yield item
 
 
 @contextmanager

@@ -2,34 +2,28 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
+from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
-import numpy as np
-
 from jaxgan.description import describe, differences
-from jaxgan.errors import InputError, require, suggest
+from jaxgan.errors import InputError, require
 from jaxgan.run import checkpoints, loop
 from jaxgan.run.checkpoints import Checkpoint
 from jaxgan.run.console import warn
-from jaxgan.run.experiment import PACING, Experiment, check_integer, check_seed
-from jaxgan.run.folder import RunFolder, summarise, summary_of
-from jaxgan.run.sampling import Sampler, Weights
+from jaxgan.run.experiment import WATCHING, Experiment
+from jaxgan.run.folder import RunFolder, summarise
+from jaxgan.run.scores import Scoreboard
+from jaxgan.run.trained import MOST_SAMPLES, Context, Run  # noqa: F401
 from jaxgan.shell import bundled
 from jaxgan.shell.overrides import apply, split
 from jaxgan.shell.sources import execute
 from jaxgan.shell.transcribe import Transcript
 
-MOST_SAMPLES = 10_000_000
 _FOR_SAMPLING = ("generator.network.", "latent.", "pixels.", "conditional.")
-Context = Callable[[], AbstractContextManager[None]]  # in which the user's modules can be imported
 
 
-def train(
-    experiment: Experiment | str | Path, workdir: str | Path | None = None, overrides: Sequence[str] = ()
-) -> "Run":
+def train(experiment: Experiment | str | Path, workdir: str | Path | None = None, overrides: Sequence[str] = ()) -> Run:
     """Trains, or resumes if `workdir` holds this run, and returns the finished run.
 
     Args:
@@ -61,19 +55,22 @@ def train(
     folder = RunFolder(Path(workdir).expanduser())
     with modules():
         loop.train(experiment, source, folder)
-    checkpoint = _newest(folder)
+    checkpoint = _restore(folder, "last")
     if checkpoint.source["folder"] != source.folder:  # the source has changed, and nothing was left to train
         return load(folder.path)
     return Run(folder, checkpoint, experiment, modules)
 
 
-def load(run: str | Path, experiment: Experiment | None = None) -> "Run":
-    """Opens a run folder. This runs the experiment file that is stored in it, unless `experiment` is given."""
+def load(run: str | Path, experiment: Experiment | None = None, checkpoint: str | int = "last") -> Run:
+    """Opens a run folder. This runs the experiment file that is stored in it, unless `experiment` is given.
+
+    `checkpoint` is "last", "best" by the scores in training, or the step of one that is kept.
+    """
     folder = RunFolder(Path(run).expanduser())
-    config, checkpoint = folder.read_config(), _newest(folder)
+    config, chosen = folder.read_config(), _restore(folder, str(checkpoint))
     modules: Context = nullcontext
     if experiment is None:
-        stored = checkpoint.source
+        stored = chosen.source
         path = folder.path / stored["folder"] / stored["entry"]
         require(path.is_file(), f"{path} is missing. Put it back, or call jaxgan.load(run, experiment).")
         experiment, _, modules = execute(path.resolve(), tuple(stored["overrides"]))
@@ -85,10 +82,19 @@ def load(run: str | Path, experiment: Experiment | None = None) -> "Run":
         f"The generator is not the one that {folder.path} trained: {summarise(changes)}.\n"
         "Call jaxgan.load(run, experiment) with the experiment that was trained.",
     )
-    return Run(folder, checkpoint, experiment, modules)
+    return Run(folder, chosen, experiment, modules)
 
 
-def _newest(folder: RunFolder) -> Checkpoint:
+def _restore(folder: RunFolder, which: str) -> Checkpoint:
+    require(which in ("last", "best") or which.isdecimal(), f"checkpoint is last, best or a step, not {which}.")
+    if which == "best":
+        # A step that is scored but not yet saved is still being trained, or will be again.
+        newest = max(checkpoints.steps(folder.checkpoints), default=0)
+        ranked = [step for ranking in Scoreboard(folder.path).rankings()[-1:] for step in ranking if step <= newest]
+        require(ranked, f"{folder.path} has no best checkpoint, since it has logged no score. Use the last.")
+        return checkpoints.restore_at(folder.checkpoints, ranked[0])
+    if which != "last":
+        return checkpoints.restore_at(folder.checkpoints, int(which))
     if (checkpoint := checkpoints.restore(folder.checkpoints)) is None:
         raise InputError(f"{folder.path} has no checkpoint yet.")
     return checkpoint
@@ -96,53 +102,7 @@ def _newest(folder: RunFolder) -> Checkpoint:
 
 def default_workdir(name: str, overrides: Sequence[str]) -> Path:
     """Leaves out the settings that a run can change, so that the same command with more steps goes on."""
-    chosen = [f"{key}={text}" for key, text in sorted(split(overrides).items()) if key not in PACING]
+    chosen = [f"{key}={text}" for key, text in sorted(split(overrides).items()) if key.split(".")[0] not in WATCHING]
     exact = ",".join([name, *chosen])
     safe = re.sub(r"[^\w.,=+-]+", "_", exact, flags=re.ASCII)[:120]
     return Path("runs", safe if safe == exact else f"{safe}-{hashlib.sha256(ascii(exact).encode()).hexdigest()[:8]}")
-
-
-class Run:
-    """A run's generator at its newest good checkpoint: the average of the weights, if it keeps one."""
-
-    def __init__(self, folder: RunFolder, checkpoint: Checkpoint, experiment: Experiment, modules: Context) -> None:
-        data = summary_of(folder.read_config())
-        self.path, self.step = folder.path, checkpoint.step
-        self.classes = data.classes if experiment.conditional else ()
-        self._data, self._modules = data, modules
-        with modules():
-            self._sampler = Sampler(experiment, data)
-            self._stored = self._sampler.weights_in(checkpoint.arrays)
-
-    def sample(self, count: int, seed: int = 0, label: int | str | None = None) -> np.ndarray:
-        """uint8 NHWC images, or vectors if the data was. Sample i of a seed is the same whatever the count.
-
-        `label` is a class's name or number. Without one, a conditional run's labels follow its data's.
-        """
-        return np.concatenate(list(self._chunks(count, seed, label)))
-
-    def _chunks(self, count: int, seed: int, label: int | str | None) -> Iterator[np.ndarray]:
-        labels = self._labels(count, seed, label)
-        with self._modules():
-            yield from self._sampler.chunks(self._weights, count, seed, labels)
-
-    def _walk(self, count: int, seed: int, label: int | str | None) -> Iterator[np.ndarray]:
-        labels = self._labels(count, seed, label)
-        with self._modules():
-            yield from self._sampler.walk(self._weights, count, seed, labels)
-
-    def _labels(self, count: int, seed: int, label: int | str | None) -> np.ndarray | None:
-        check_integer("count", count, 1, MOST_SAMPLES)
-        check_seed(seed)
-        if label is None:
-            return None
-        require(self.classes, f"{self.path} is not conditional, so it takes no label.")
-        numbers = {str(number): number for number in range(len(self.classes))}
-        if isinstance(label, str):
-            numbers |= {name: number for number, name in enumerate(self.classes)}
-        require(str(label) in numbers, f"There is no class {label}. {suggest(str(label), self.classes)}")
-        return np.full(count, numbers[str(label)])
-
-    @cached_property
-    def _weights(self) -> Weights:
-        return self._sampler.calibrated(self._stored)

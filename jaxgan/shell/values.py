@@ -155,7 +155,7 @@ def _needed(function: Any) -> list[str]:
 
 def _look_up(dotted: str, names: Names) -> Any:
     """A name from the experiment's file, or else from jaxgan, optax or jax.nn."""
-    modules = (jax.nn.initializers, jax.nn, optax, jaxgan.networks, jaxgan.losses, jaxgan)
+    modules = (jax.nn.initializers, jax.nn, optax, jaxgan.metrics, jaxgan.networks, jaxgan.losses, jaxgan)
     homes = {name: module for module in modules for name in getattr(module, "__all__", dir(module))}
     roots = {"jax": jax, "optax": optax, "jaxgan": jaxgan, "nn": nn, **names}
     first, *rest = dotted.split(".")
