@@ -1,1 +1,41 @@
 """Scores of generated samples, each with the protocol that gave it."""
+
+from jaxgan.metrics.classes import ClassifierScore, Mixture, ModeKL, Modes, NearModes
+from jaxgan.metrics.digits import MNIST, FashionMNIST, StackedMNIST
+from jaxgan.metrics.dinov2 import DINOv2
+from jaxgan.metrics.distances import KID, Frechet
+from jaxgan.metrics.evaluation import Evaluation, Score, Scorer, protocol_differences
+from jaxgan.metrics.features import Extractor, Features
+from jaxgan.metrics.inception import Inception
+from jaxgan.metrics.neighbours import Coverage, Density, Precision, Recall, nearest
+from jaxgan.metrics.parzen import Parzen, parzen_likelihood
+from jaxgan.metrics.suiting import RawPixels
+
+__all__ = [
+    "KID",
+    "MNIST",
+    "ClassifierScore",
+    "Coverage",
+    "DINOv2",
+    "Density",
+    "Evaluation",
+    "Extractor",
+    "FashionMNIST",
+    "Features",
+    "Frechet",
+    "Inception",
+    "Mixture",
+    "ModeKL",
+    "Modes",
+    "NearModes",
+    "Parzen",
+    "Precision",
+    "RawPixels",
+    "Recall",
+    "Score",
+    "Scorer",
+    "StackedMNIST",
+    "nearest",
+    "parzen_likelihood",
+    "protocol_differences",
+]

@@ -1,0 +1,141 @@
+"""Metrics of the classes, or modes, that the samples fall in."""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from jaxgan.data.dataset import Summary
+from jaxgan.data.toys import MIXTURES
+from jaxgan.errors import require
+from jaxgan.metrics.features import Features
+from jaxgan.metrics.metric import Measured, Metric, check_whole, warn_of_count
+from jaxgan.metrics.neighbours import nearest
+from jaxgan.metrics.suiting import set_name
+
+
+@dataclass(frozen=True)
+class ClassifierScore(Metric):
+    """exp E KL(p(y|x) ‖ p(y)), averaged over splits of the shuffled fakes (Salimans et al. 2016).
+
+    With the standard Inception it is the Inception Score. The defaults and the shuffle are torch-fidelity's.
+    """
+
+    higher_is_better: ClassVar[bool] = True
+    needs_reference: ClassVar[bool] = False
+    splits: int = 10
+    seed: int = 2020
+
+    def __post_init__(self) -> None:
+        check_whole(self, splits=1, seed=0)
+
+    def check(self, count: int, real: Features) -> None:
+        self._need(2 * self.splits, count)
+        require(real.logits is not None, "ClassifierScore needs features from a classifier.")
+        _, *classes = np.shape(real.logits)  # type: ignore[arg-type]
+        require(len(classes) == 1, "ClassifierScore needs one row of logits for each sample. Use Modes.")
+        if count // self.splits < classes[0]:
+            warn_of_count(
+                f"A split has {count // self.splits:,} samples for {classes[0]:,} classes, so the classifier score "
+                "comes out too low. Use more samples, or fewer splits."
+            )
+
+    def measure(self, fake: Features, real: Features) -> Measured:
+        logits, values = np.asarray(fake.logits), []
+        order = np.random.RandomState(self.seed).permutation(len(logits))
+        for rows in np.split(order, np.arange(1, self.splits) * len(order) // self.splits):
+            p = np.exp(np.subtract(logits[rows], logits[rows].max(axis=1, keepdims=True), dtype=np.float64))
+            p /= p.sum(axis=1, keepdims=True)
+            values.append(np.exp(_entropy(p.mean(axis=0)) - _entropy(p).mean()))
+        return {"value": float(np.mean(values)), "deviation": float(np.std(values))}
+
+
+def _entropy(p: np.ndarray) -> np.ndarray:
+    return -(p * np.log(np.where(p > 0, p, 1))).sum(axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Equally likely Gaussians: a row of `centres` for each, and one standard deviation."""
+
+    centres: Any
+    deviation: float
+
+
+@dataclass(frozen=True)
+class _Modes(Metric):
+    """A sample's mode is the nearest centre of `mixture`, or else the classifier's label.
+
+    `mixture` is filled in for jaxgan's own mixtures, such as gaussians25.
+    """
+
+    figure: ClassVar[str]
+    mixture: Mixture | None = None
+
+    def suited(self, reference: Summary) -> Self:
+        name = set_name(reference)
+        return replace(self, mixture=Mixture(*MIXTURES[name])) if self.mixture is None and name in MIXTURES else self
+
+    def check(self, count: int, real: Features) -> None:
+        require(
+            self.mixture is not None or real.logits is not None,
+            f"{type(self).__name__} needs features from a classifier, or mixture=Mixture(centres, deviation).",
+        )
+
+    def measure(self, fake: Features, real: Features) -> Measured:
+        if self.mixture is None:
+            figures = _among_labels(np.asarray(fake.logits), np.asarray(real.logits))
+        else:
+            figures = _among_centres(fake.vectors, np.asarray(self.mixture.centres), self.mixture.deviation)
+        return {"value": figures.pop(self.figure), **figures}
+
+
+@dataclass(frozen=True)
+class Modes(_Modes):
+    """How many modes have a sample; in a mixture, one within 3 deviations (Lin et al. 2018)."""
+
+    higher_is_better: ClassVar[bool] = True
+    figure = "modes"
+
+
+@dataclass(frozen=True)
+class ModeKL(_Modes):
+    """KL(fake ‖ real) between the shares of the modes, in nats. A perfect sampler scores (modes - 1) / (2 count)."""
+
+    figure = "kl"
+
+
+@dataclass(frozen=True)
+class NearModes(_Modes):
+    """The share of samples within 3 deviations of a mixture's centre: 98.9% of real ones, in two dimensions."""
+
+    higher_is_better: ClassVar[bool] = True
+    figure = "near"
+
+    def check(self, count: int, real: Features) -> None:
+        require(self.mixture is not None, "NearModes needs data such as gaussians25, or mixture=Mixture(...).")
+
+
+def _among_centres(points: np.ndarray, centres: np.ndarray, deviation: float) -> dict[str, float]:
+    labels, distances = nearest(points, centres)
+    near = distances <= 3 * deviation
+    kl = _kl(np.bincount(labels), np.full(len(centres), 1 / len(centres)))
+    return {"modes": len(np.unique(labels[near])), "kl": kl, "near": near.mean()}
+
+
+def _among_labels(fake: np.ndarray, real: np.ndarray) -> dict[str, float]:
+    """Logits are (count, classes), or (count, parts, classes) where a sample has independent parts."""
+    classes = fake.shape[-1]
+    fake, real = (logits.argmax(axis=-1).reshape(len(logits), -1).T for logits in (fake, real))
+    # A class that no real has counts as half of one, which keeps the divergence finite.
+    counts = [np.bincount(part, minlength=classes).clip(0.5) for part in real]
+    expected = functools.reduce(np.kron, [count / real.shape[1] for count in counts])
+    found = np.bincount(np.ravel_multi_index(tuple(fake), [classes] * len(fake)))
+    return {"modes": np.count_nonzero(found), "kl": _kl(found, expected)}
+
+
+def _kl(counts: np.ndarray, expected: np.ndarray) -> float:
+    (seen,) = counts.nonzero()
+    shares = counts[seen] / counts.sum()
+    return max(float(shares @ np.log(shares / expected[seen])), 0.0)

@@ -1,0 +1,174 @@
+"""What to score with, and the scores that come of it."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxgan.data.dataset import Dataset, Summary
+from jaxgan.description import describe
+from jaxgan.errors import InputError, require
+from jaxgan.metrics.classes import ClassifierScore
+from jaxgan.metrics.distances import KID, Frechet
+from jaxgan.metrics.extraction import extract, own_extractor, reference_features
+from jaxgan.metrics.features import Features
+from jaxgan.metrics.metric import Metric, check_whole, check_widths
+from jaxgan.metrics.suiting import RawPixels, suited_features
+from jaxgan.settings import build
+
+Protocol = dict[str, Any]  # as JSON holds it
+
+_STANDARD_WEIGHTS = "6726825d"  # how the SHA-256 of the standard Inception's file starts
+_STANDARD_NAMES = {Frechet: "FID", KID: "KID", ClassifierScore: "Inception Score"}
+
+
+class Score(NamedTuple):
+    value: float
+    protocol: Protocol
+    details: dict[str, float]  # whatever else the metric found, such as a standard error
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Evaluation:
+    """How samples are scored.
+
+    Attributes:
+        features: a feature network, `RawPixels()`, or a function of a uint8 batch. None stands for those that suit
+            the data: a bundled classifier for the sets that have one, and for vectors the vectors themselves.
+        metrics: by name. Your own is a function of the fake and the real `Features`; lower is taken to be better
+            unless it has `higher_is_better = True`. The first chooses the best checkpoint.
+        count, seed: which samples are scored.
+        split: the split of the data that is the reference. None stands for the training data itself.
+    """
+
+    features: Any = None
+    metrics: dict[str, Callable[[Features, Features], Any]] = field(default_factory=lambda: {"frechet": Frechet()})
+    count: int = 2_000
+    split: str | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_whole(self, count=1, seed=0)
+        require(
+            isinstance(self.metrics, dict) and self.metrics and all(map(_is_function, self.metrics.values())),
+            'metrics is a dict of one or more, such as {"frechet": Frechet()}.',
+        )
+        is_network = hasattr(self.features, "load") and not isinstance(self.features, type)
+        require(
+            self.features is None or is_network or _is_function(self.features),
+            f"features is None, a network such as Inception(), or a function of a batch, not {self.features!r}.",
+        )
+
+    @property
+    def higher_is_better(self) -> bool:
+        """Of the first metric."""
+        return _higher_is_better(next(iter(self.metrics.values())))
+
+    def suits(self, data: Dataset | Summary) -> bool:
+        """False where `features` is None and none are known to suit the data."""
+        summary = data.summary if isinstance(data, Dataset) else data
+        return self.features is not None or suited_features(summary) is not None
+
+    def scorer(self, reference: Dataset) -> "Scorer":
+        """Loads the weights and finds the reference's features, so that whatever is missing is named now."""
+        return Scorer(build(self), reference)
+
+
+class Scorer:
+    """Scores samples against one reference. `protocols` has each metric's, before anything is scored."""
+
+    def __init__(self, evaluation: Evaluation, reference: Dataset) -> None:
+        data, self._count = reference.summary, evaluation.count
+        features = suited_features(data) if evaluation.features is None else evaluation.features
+        if features is None:
+            raise InputError(f"No bundled features suit {data.name}. Choose some, such as Inception() or DINOv2().")
+        is_bundled = type(features).__module__.startswith("jaxgan.") and not isinstance(features, RawPixels)
+        require(data.is_images or not is_bundled, f"{features} takes images, and {data.name} holds vectors.")
+        self._extractor = features.load() if hasattr(features, "load") else own_extractor(features)
+        self._metrics = {
+            name: metric.suited(data) if isinstance(metric, Metric) else metric
+            for name, metric in evaluation.metrics.items()
+        }
+        self.protocols = {name: self._protocol(name, evaluation, data) for name in self._metrics}
+        if any(map(_needs_reference, self._metrics.values())):
+            self._real = reference_features(self._extractor, reference)
+        else:  # one example shows what the features are like
+            self._real = extract(self._extractor, [reference.examples[:1]], 1)
+        self._kind = reference.examples.dtype, reference.examples.ndim
+        self._check(self._count)
+
+    def __call__(self, chunks: Iterable[np.ndarray]) -> dict[str, Score]:
+        """Takes uint8 NHWC images, or vectors, in chunks of any sizes or as one array."""
+        chunks = [chunks] if isinstance(chunks, np.ndarray) else chunks
+        fake = extract(self._extractor, self._checked(chunks), self._count)
+        check_widths(fake, self._real)
+        if (count := len(fake.vectors)) != self._count:
+            self._check(count)
+        scores = {}
+        for name, metric in self._metrics.items():
+            found = (metric.measure if isinstance(metric, Metric) else metric)(fake, self._real)
+            details = _numbers(name, found if isinstance(found, dict) else {"value": found})
+            scores[name] = Score(details.pop("value"), self.protocols[name] | {"count": count}, details)
+        return scores
+
+    def _check(self, count: int) -> None:
+        for metric in self._metrics.values():
+            if isinstance(metric, Metric):
+                metric.check(count, self._real)
+
+    def _checked(self, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        dtype, axes = self._kind
+        for chunk in map(np.asarray, chunks):
+            require(
+                chunk.ndim == axes and (axes == 2 or (chunk.dtype == dtype and chunk.shape[3] in (1, 3))),
+                f"Like the reference, samples must be {'vectors' if axes == 2 else 'uint8 NHWC images'}, "
+                f"not {chunk.dtype} of shape {chunk.shape}.",
+            )
+            yield chunk.astype(dtype, copy=False)
+
+    def _protocol(self, name: str, evaluation: Evaluation, data: Summary) -> Protocol:
+        metric = self._metrics[name]
+        protocol = {entry.path: entry.value for entry in describe({"metric": metric})}
+        if (
+            str(self._extractor.protocol.get("weights")).startswith(_STANDARD_WEIGHTS)
+            and type(metric) in _STANDARD_NAMES
+        ):
+            protocol["known_as"] = _STANDARD_NAMES[type(metric)]
+        require(
+            name.lower() != "fid" or protocol.get("known_as") == "FID",
+            "Only the Fréchet distance with the standard Inception weights is FID. Name this metric frechet.",
+        )
+        protocol |= {"higher_is_better": _higher_is_better(metric), **self._extractor.protocol}
+        protocol |= {"shape": list(data.shape), "count": evaluation.count, "seed": evaluation.seed}
+        if _needs_reference(metric):
+            protocol |= {"reference": data.name, "reference_count": data.count, "reference_sha256": data.fingerprint}
+        return protocol
+
+
+def protocol_differences(a: Protocol, b: Protocol) -> list[str]:
+    """The keys that keep two scores from being compared. Another seed does not, nor the same data by another name."""
+    return [key for key in a | b if key not in ("seed", "reference") and a.get(key) != b.get(key)]
+
+
+def _is_function(value: object) -> bool:
+    return callable(value) and not isinstance(value, type)
+
+
+def _higher_is_better(metric: object) -> bool:
+    return bool(getattr(getattr(metric, "func", metric), "higher_is_better", False))  # an override makes a partial
+
+
+def _needs_reference(metric: object) -> bool:
+    return getattr(metric, "needs_reference", True)
+
+
+def _numbers(name: str, found: dict[str, Any]) -> dict[str, float]:
+    require(
+        "value" in found and all(np.ndim(x) == 0 and np.asarray(x).dtype.kind in "biuf" for x in found.values()),
+        f'The metric {name} must return a number, or a dict of numbers with one under "value".',
+    )
+    numbers = {key: float(x) for key, x in found.items()}
+    require(all(map(math.isfinite, numbers.values())), f"The metric {name} is not finite: {numbers}.")
+    return numbers

@@ -1,0 +1,83 @@
+"""From examples to features. Reals and fakes take this one path, as uint8."""
+
+import hashlib
+import json
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, Any
+
+import numpy as np
+from tqdm import tqdm
+
+from jaxgan.data import cache
+from jaxgan.data.convert import copy
+from jaxgan.data.dataset import Dataset, blocks
+from jaxgan.description import describe
+from jaxgan.errors import require
+from jaxgan.metrics.features import Extractor, Features
+from jaxgan.metrics.metric import checked
+
+OWN_BATCH_SIZE = 64
+
+
+def own_extractor(function: Callable[[np.ndarray], Any]) -> Extractor:
+    """A user's function, which gives an array or Features."""
+
+    def apply(examples: np.ndarray) -> Features:
+        found = function(examples)
+        vectors, logits = found if isinstance(found, Features) else (found, None)
+        require(
+            hasattr(vectors, "shape") and vectors.shape[:1] == examples.shape[:1],
+            "The features function must return an array with a row for each example, or Features(vectors, logits).",
+        )
+        return Features(np.asarray(vectors).reshape(len(examples), -1), logits)
+
+    named = {entry.path: entry.value for entry in describe({"features": function})}
+    return Extractor(apply, OWN_BATCH_SIZE, named | {"weights": None, "resize": "none"})
+
+
+def extract(extractor: Extractor, chunks: Iterable[np.ndarray], count: int) -> Features:
+    """The features of chunks of any sizes. `count` is for the progress bar."""
+    parts = list(_by_batch(extractor, chunks, count, "Scoring"))
+    require(parts, "There are no samples to score.")
+    logits = [part.logits for part in parts if part.logits is not None]
+    return Features(np.concatenate([part.vectors for part in parts]), np.concatenate(logits) if logits else None)
+
+
+def reference_features(extractor: Extractor, data: Dataset) -> Features:
+    """Cached by the content of the data and of the weights. A function without known weights is run every time."""
+    if not extractor.protocol.get("weights") or len(data) <= extractor.batch_size:
+        return extract(extractor, blocks(data.examples), len(data))
+    first, start = extract(extractor, [data.examples[: extractor.batch_size]], 0), extractor.batch_size
+
+    def joined(part: Features) -> np.ndarray:
+        return np.hstack([array.reshape(len(array), -1) for array in part if array is not None])
+
+    def make(file: IO[bytes]) -> tuple[np.ndarray, cache.Facts]:
+        rest = _by_batch(extractor, blocks(data.examples[start:]), len(data) - start, "Reference")
+        return copy((joined(part) for parts in ([first], rest) for part in parts), file), {}
+
+    # The first batch is the stamp, so features from other code or another kind of device are never reused.
+    key = ("features", data.summary.fingerprint, json.dumps(extractor.protocol, sort_keys=True))
+    table, _ = cache.cached(key, hashlib.sha256(joined(first)).hexdigest(), make)
+    vectors, logits = np.split(np.asarray(table), [first.vectors.shape[1]], axis=1)
+    return Features(vectors, None if first.logits is None else logits.reshape(len(data), *first.logits.shape[1:]))
+
+
+def _by_batch(extractor: Extractor, chunks: Iterable[np.ndarray], count: int, title: str) -> Iterator[Features]:
+    size = extractor.batch_size
+    batches = _batches(chunks, size)
+    for batch in tqdm(batches, title, math.ceil(count / size), unit="batch", disable=None, delay=2, leave=False):
+        found = extractor.apply(np.resize(batch, (size, *batch.shape[1:])))  # the last is filled with repeats
+        yield checked(Features(*(None if array is None else np.asarray(array)[: len(batch)] for array in found)))  # type: ignore[arg-type]
+
+
+def _batches(chunks: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
+    waiting = None
+    for chunk in chunks:
+        waiting = chunk if waiting is None else np.concatenate([waiting, chunk])
+        while len(waiting) >= size:
+            yield waiting[:size]
+            waiting = waiting[size:]
+    if waiting is not None and len(waiting):
+        yield waiting

@@ -1,0 +1,79 @@
+"""What the metrics have in common."""
+
+import warnings
+from dataclasses import dataclass
+from numbers import Integral
+from typing import ClassVar, Self
+
+import numpy as np
+
+from jaxgan.data.dataset import Summary, blocks
+from jaxgan.errors import require
+from jaxgan.metrics.features import Features
+
+Measured = dict[str, float]  # the "value", and whatever else was found on the way
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A function of the fake and the real features. Called on arrays, it takes them as the vectors."""
+
+    higher_is_better: ClassVar[bool] = False
+    needs_reference: ClassVar[bool] = True
+
+    def __call__(self, fake: Features | np.ndarray, real: Features | np.ndarray | None = None) -> float:
+        require(real is not None or not self.needs_reference, f"{type(self).__name__} needs the real features too.")
+        fake, real = checked(fake), checked(fake if real is None else real)
+        check_widths(fake, real)
+        self.check(len(fake.vectors), real)
+        return float(self.measure(fake, real)["value"])
+
+    def suited(self, reference: Summary) -> Self:
+        """The metric, with the settings that follow from the data filled in."""
+        return self
+
+    def check(self, count: int, real: Features) -> None:
+        """Refuses what cannot be measured. It needs only the count of the fakes, so it comes before training."""
+
+    def measure(self, fake: Features, real: Features) -> Measured:
+        raise NotImplementedError
+
+    def _need(self, least: int, *counts: int) -> None:
+        require(min(counts) >= least, f"{self} needs at least {least:,} samples in a set, and has {min(counts):,}.")
+
+
+class FewSamples(UserWarning):
+    """The score can be computed, but says more about the count than about the samples."""
+
+
+def warn_of_count(message: str) -> None:
+    warnings.warn(message, FewSamples, stacklevel=2)
+
+
+def check_whole(settings: object, **least: int) -> None:
+    for name, low in least.items():
+        value = getattr(settings, name)
+        require(
+            isinstance(value, Integral) and low <= int(value) < 2**32,
+            f"{type(settings).__name__}'s {name} must be a whole number from {low} to {2**32 - 1:,}, not {value!r}.",
+        )
+
+
+def checked(features: Features | np.ndarray) -> Features:
+    vectors, logits = features if isinstance(features, Features) else (features, None)
+    vectors, logits = np.asarray(vectors), None if logits is None else np.asarray(logits)
+    require(vectors.ndim == 2 and vectors.size, f"Features are one vector for each sample, not {vectors.shape}.")
+    for array in (vectors,) if logits is None else (vectors, logits):
+        require(
+            all(np.isfinite(block).all() for block in blocks(array)),
+            "Some features are NaN or infinite. Check the feature network and its weights.",
+        )
+    return Features(vectors, logits)
+
+
+def check_widths(fake: Features, real: Features) -> None:
+    widths = fake.vectors.shape[1], real.vectors.shape[1]
+    require(
+        widths[0] == widths[1],
+        f"The samples have {widths[0]:,} features and the reference has {widths[1]:,}. Give them the same shape.",
+    )

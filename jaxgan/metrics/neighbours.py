@@ -1,0 +1,127 @@
+"""Metrics that put a ball round each sample, out to its k-th nearest neighbour in its own set."""
+
+import functools
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from jaxgan.data.dataset import blocks
+from jaxgan.errors import require
+from jaxgan.metrics.features import Features
+from jaxgan.metrics.metric import Measured, Metric, check_whole
+from jaxgan.metrics.pairs import squared_distances, squared_norms
+
+
+@dataclass(frozen=True)
+class _Balls(Metric):
+    higher_is_better: ClassVar[bool] = True
+    share: ClassVar[str]
+    k: int = 3
+
+    def __post_init__(self) -> None:
+        check_whole(self, k=1)
+
+    def check(self, count: int, real: Features) -> None:
+        self._need(self.k + 1, count, len(real.vectors))
+
+    def measure(self, fake: Features, real: Features) -> Measured:
+        ks = tuple(sorted({Precision.k, Density.k, self.k}))  # one pass serves all four metrics
+        return {"value": _shares(fake.vectors, real.vectors, ks)[self.share][ks.index(self.k)]}
+
+
+@dataclass(frozen=True)
+class Precision(_Balls):
+    """The share of fakes that lie in some real's ball (Kynkäänniemi et al. 2019)."""
+
+    share = "precision"
+
+
+@dataclass(frozen=True)
+class Recall(_Balls):
+    """The share of reals that lie in some fake's ball."""
+
+    share = "recall"
+
+
+@dataclass(frozen=True)
+class Density(_Balls):
+    """How many reals' balls hold a fake, on average, over k (Naeem et al. 2020). Real samples score 1."""
+
+    share = "density"
+    k: int = 5
+
+
+@dataclass(frozen=True)
+class Coverage(_Balls):
+    """The share of reals whose ball holds a fake."""
+
+    share = "coverage"
+    k: int = 5
+
+
+def nearest(samples: np.ndarray, examples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each sample, the row of the closest example and the Euclidean distance to it. Takes images or vectors."""
+    require(samples.shape[1:] == examples.shape[1:], f"Cannot compare {samples.shape} with {examples.shape}.")
+    found, least = np.zeros(len(samples), int), np.full(len(samples), np.inf)
+    for rows, columns, tile in squared_distances(*(x.reshape(len(x), -1) for x in (samples, examples))):
+        found[rows] = np.where(tile.min(axis=1) < least[rows], columns.start + tile.argmin(axis=1), found[rows])
+        least[rows] = np.minimum(least[rows], tile.min(axis=1))
+    return found, np.sqrt(least.clip(0))
+
+
+def _remembered(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Keeps the last two results by the arrays' content, since hashing them is nothing beside comparing all pairs."""
+    known: dict[tuple[Any, ...], Any] = {}
+
+    def content(array: np.ndarray) -> tuple[Any, ...]:
+        return array.shape, array.dtype, *(hashlib.sha256(block.tobytes()).digest() for block in blocks(array))
+
+    @functools.wraps(function)
+    def remembering(*arguments: Any) -> Any:
+        key = tuple(content(x) if isinstance(x, np.ndarray) else x for x in arguments)
+        known[key] = known.pop(key) if key in known else function(*arguments)
+        for old in list(known)[:-2]:
+            del known[old]
+        return known[key]
+
+    return remembering
+
+
+@_remembered
+def _squared_radii(x: np.ndarray, ks: tuple[int, ...]) -> np.ndarray:
+    """A row for each k, and a column for each sample."""
+    closest = np.full((len(x), max(ks) + 1), np.inf)  # a sample's closest is itself
+
+    def keep(rows: slice, tile: np.ndarray) -> None:
+        candidates = np.hstack([closest[rows], tile])
+        candidates.partition(max(ks), axis=1)
+        closest[rows] = candidates[:, : max(ks) + 1]
+
+    for rows, columns, tile in squared_distances(x):
+        keep(rows, tile)
+        if rows != columns:
+            keep(columns, tile.T)
+    return np.sort(closest, axis=1).T[list(ks)]
+
+
+@_remembered
+def _shares(fake: np.ndarray, real: np.ndarray, ks: tuple[int, ...]) -> dict[str, np.ndarray]:
+    real_radii, fake_radii = _squared_radii(real, ks)[:, None, :], _squared_radii(fake, ks)[:, :, None]
+    # Copies lie exactly on a ball's edge, where rounding must not decide. As in the two papers, the edge is
+    # inside for precision and recall, and outside for density and coverage.
+    edge = 1e-13 * squared_norms(real, real.mean(axis=0, dtype=np.float64)).mean()
+    precise, recalled = np.zeros((len(ks), len(fake)), bool), np.zeros((len(ks), len(real)), bool)
+    held = np.zeros((len(ks), len(real)), int)
+    for rows, columns, tile in squared_distances(fake, real):
+        precise[:, rows] |= (tile <= real_radii[..., columns] + edge).any(axis=2)
+        recalled[:, columns] |= (tile <= fake_radii[:, rows] + edge).any(axis=1)
+        held[:, columns] += (tile < real_radii[..., columns] - edge).sum(axis=1, dtype=np.int16)
+    return {
+        "precision": precise.mean(axis=1),
+        "recall": recalled.mean(axis=1),
+        "density": held.sum(axis=1) / np.array(ks) / len(fake),
+        "coverage": (held > 0).mean(axis=1),
+    }
