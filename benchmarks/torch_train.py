@@ -1,0 +1,72 @@
+"""Trains a recipe in PyTorch. It needs only torch and numpy.
+
+    python benchmarks/torch_train.py tfgan_mnist IMAGES.npy --mode eager --steps 5000
+
+eager          as written
+compile        torch.compile of each forward and backward pass; on a GPU with mode="reduce-overhead"
+graph          GPU only: the whole eager step, optimisers included, as one CUDA graph
+compile-graph  GPU only: the whole step as one CUDA graph, with torch.compile's kernels in it
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import peer
+import torch
+from torch_recipes import RECIPES, Losses, Recipe
+
+Step = Callable[[], Losses]
+
+
+def compiled(recipe: Recipe, mode: str | None = None) -> Step:
+    for name in recipe.passes:
+        setattr(recipe, name, torch.compile(getattr(recipe, name), mode=mode, fullgraph=True, dynamic=False))
+    return recipe.step
+
+
+def with_less_overhead(recipe: Recipe) -> Step:
+    compiled(recipe, "reduce-overhead")
+
+    def step() -> Losses:
+        # Or each compiled call might count as a new iteration, and write over the outputs of the one before.
+        torch.compiler.cudagraph_mark_step_begin()
+        return recipe.step()
+
+    return step
+
+
+def captured(step: Step) -> Step:
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    torch.cuda.synchronize()
+    # Compiling, choosing kernels and making the optimisers' state must all be over before the capture.
+    with torch.cuda.stream(stream):
+        for _ in range(peer.WARM_UP):
+            step()
+    torch.cuda.synchronize()
+    with torch.cuda.graph(graph, stream=stream):
+        losses = step()
+
+    def replay() -> Losses:
+        graph.replay()
+        return losses
+
+    return replay
+
+
+def main() -> None:
+    options = peer.arguments(__doc__, RECIPES, ["eager", "compile", "graph", "compile-graph"])
+    gpu, whole = options.device == "gpu", options.mode.endswith("graph")
+    # As XLA does by default: no slow arithmetic on denormals, and TF32 on a GPU.
+    torch.set_flush_denormal(True)
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.benchmark = gpu
+    images = torch.from_numpy(np.load(options.images)).to("cuda" if gpu else "cpu")
+    recipe = RECIPES[options.recipe](images, options.precision == "bfloat16", capturable=whole)
+    if options.mode == "compile" and gpu:
+        step = with_less_overhead(recipe)
+    else:
+        step = compiled(recipe) if options.mode.startswith("compile") else recipe.step
+    peer.train(captured(step) if whole else step, options.steps, options.log_every)
+
+
+if __name__ == "__main__":
+    main()
