@@ -12,7 +12,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 SIZE = 299
 ROW7, COLUMN7 = (1, 7), (7, 1)
@@ -60,8 +60,7 @@ class Unit(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        settings = (self.width, self.window, self.stride, self.padding)
-        x = nn.Conv(*settings, use_bias=False, conv_general_dilated=_convolve, name="conv")(x)
+        x = nn.Conv(self.width, self.window, self.stride, self.padding, use_bias=False, name="conv")(x)
         return nn.relu(nn.BatchNorm(use_running_average=True, epsilon=1e-3, name="bn")(x))
 
 
@@ -138,12 +137,6 @@ def _branch(x: Array, name: str, *units: tuple[Any, ...]) -> Array:
 
 def _join(*branches: Array) -> Array:
     return jnp.concatenate(branches, axis=-1)
-
-
-def _convolve(x: Array, kernel: Array, *args: Any, **kwargs: Any) -> Array:
-    if kernel.shape[:2] == (1, 1):  # faster on CPU as a matrix product
-        return (x.reshape(-1, x.shape[-1]) @ kernel[0, 0]).reshape(*x.shape[:-1], -1)
-    return lax.conv_general_dilated(x, kernel, *args, **kwargs)
 
 
 def _max_pool(x: Array, stride: int = 1) -> Array:

@@ -35,6 +35,20 @@ class _View(NamedTuple):
     strides: tuple[int, ...]
 
 
+class _Whole(io.BytesIO):
+    """Raises where a file would give less than was asked for."""
+
+    def read(self, size: Any = -1) -> bytes:
+        if len(found := super().read(size)) < size:
+            raise EOFError
+        return found
+
+    def readline(self, size: Any = -1) -> bytes:
+        if not (line := super().readline(size)).endswith(b"\n"):
+            raise EOFError
+        return line
+
+
 class _Unpickler(pickle._Unpickler):  # the one in C can allocate gigabytes for a damaged byte
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file)
@@ -80,24 +94,21 @@ def _read_zip(content: bytes) -> tuple[Any, dict[str, np.dtype], Storages]:
         members = {name.partition("/")[2]: name for name in archive.namelist()}
         if "byteorder" in members:
             require(archive.read(members["byteorder"]) == b"little", "It was saved on a big-endian machine.")
-        unpickler = _Unpickler(io.BytesIO(archive.read(members["data.pkl"])))
+        unpickler = _Unpickler(_Whole(archive.read(members["data.pkl"])))
         views = unpickler.load()
         return views, unpickler.dtypes, {key: archive.read(members[f"data/{key}"]) for key in unpickler.dtypes}
 
 
 def _read_stream(content: bytes) -> tuple[Any, dict[str, np.dtype], Storages]:
     """The older format: three pickles of header, the tensors, the storages' keys, then each one's length and bytes."""
-    file = io.BytesIO(content)
+    file = _Whole(content)
     magic, _version, _machine = (_Unpickler(file).load() for _ in range(3))
     if magic != _MAGIC:
         raise ValueError("not PyTorch's header")
     unpickler = _Unpickler(file)
     views, storages = unpickler.load(), {}
     for key in _Unpickler(file).load():
-        count = int(np.frombuffer(file.read(8), "<u8")[0])
-        storages[key] = file.read(size := count * unpickler.dtypes[key].itemsize)
-        if len(storages[key]) < size:
-            raise EOFError
+        storages[key] = file.read(int.from_bytes(file.read(8), "little") * unpickler.dtypes[key].itemsize)
     return views, unpickler.dtypes, storages
 
 
