@@ -13,20 +13,28 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--platform", default="cpu", help="where JAX runs, such as cuda")
+
+
 @pytest.fixture(autouse=True, scope="session")
-def shared_cache(tmp_path_factory):
+def shared_cache(tmp_path_factory, pytestconfig):
     """Keeps shared fixtures out of the user's cache, and compiles each program once. Subprocesses compile their own."""
     os.environ["JAXGAN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
-    jax.config.update("jax_platforms", "cpu")
+    # The tolerances are those of float32, and several processes share an accelerator.
+    options = {"jax_platforms": pytestconfig.getoption("platform"), "jax_default_matmul_precision": "highest"}
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    for name, value in options.items():
+        os.environ[name.upper()] = value
+        jax.config.update(name, value)
     jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, tmp_path_factory, monkeypatch):
-    """Each test has its own folder and cache, runs on the CPU, and has no address to download from."""
+    """Each test has its own folder and cache, and has no address to download from."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
     monkeypatch.delenv("JAXGAN_DATA", raising=False)
     monkeypatch.setenv("JAXGAN_CACHE", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.setattr(named, "ADDRESSES", dict.fromkeys(named.ADDRESSES, "nowhere://"))
