@@ -20,7 +20,6 @@ from jaxgan.settings import build
 
 Protocol = dict[str, Any]  # as JSON holds it
 
-_STANDARD_WEIGHTS = "6726825d"  # how the SHA-256 of the standard Inception's file starts
 _STANDARD_NAMES = {Frechet: "FID", KID: "KID", ClassifierScore: "Inception Score"}
 
 
@@ -66,6 +65,10 @@ class Evaluation:
         """Of the first metric."""
         return _higher_is_better(next(iter(self.metrics.values())))
 
+    @property
+    def needs_reference(self) -> bool:
+        return any(map(_needs_reference, self.metrics.values()))
+
     def suits(self, data: Dataset | Summary) -> bool:
         """False where `features` is None and none are known to suit the data."""
         summary = data.summary if isinstance(data, Dataset) else data
@@ -92,7 +95,7 @@ class Scorer:
             for name, metric in evaluation.metrics.items()
         }
         self.protocols = {name: self._protocol(name, evaluation, data) for name in self._metrics}
-        if any(map(_needs_reference, self._metrics.values())):
+        if evaluation.needs_reference:
             self._real = reference_features(self._extractor, reference)
         else:  # one example shows what the features are like
             self._real = extract(self._extractor, [reference.examples[:1]], 1)
@@ -131,10 +134,7 @@ class Scorer:
     def _protocol(self, name: str, evaluation: Evaluation, data: Summary) -> Protocol:
         metric = self._metrics[name]
         protocol = {entry.path: entry.value for entry in describe({"metric": metric})}
-        if (
-            str(self._extractor.protocol.get("weights")).startswith(_STANDARD_WEIGHTS)
-            and type(metric) in _STANDARD_NAMES
-        ):
+        if self._extractor.protocol.get("standard") and type(metric) in _STANDARD_NAMES:
             protocol["known_as"] = _STANDARD_NAMES[type(metric)]
         require(
             name.lower() != "fid" or protocol.get("known_as") == "FID",

@@ -4,10 +4,11 @@ import argparse
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from jaxgan.errors import Diverged, InputError, Stopped
 from jaxgan.shell import bundled, process
@@ -18,6 +19,7 @@ EXIT_CODES = "exit codes: 0 finished, 2 bad input, 3 diverged, 75 stopped and sa
 def main() -> None:
     """The program: `run`, and the changes to the whole process that a library must not make."""
     process.tune()
+    warnings.formatwarning = _format_warning
     # Until the loop takes these over there is nothing to save, and every write is safe to cut short.
     if sys.argv[1:2] in (["train"], ["reproduce"]):
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -46,6 +48,11 @@ def run(argv: Sequence[str]) -> int:
     return 0
 
 
+def _format_warning(message: Any, category: type[Warning], *place: Any, usual: Any = warnings.formatwarning) -> str:
+    """Ours speak of the user's settings, so a line of our source would only distract."""
+    return f"warning: {message}\n" if category.__module__.startswith("jaxgan.") else usual(message, category, *place)
+
+
 def _list(_: argparse.Namespace) -> None:
     for command, files in (("train", bundled.bundled()), ("reproduce", bundled.bundled("papers"))):
         print(f"jaxgan {command}")
@@ -69,7 +76,19 @@ def _reproduce(arguments: argparse.Namespace) -> None:
 def _sample(arguments: argparse.Namespace) -> None:
     from jaxgan.shell.save_samples import save_samples
 
-    save_samples(arguments.run, arguments.out, arguments.count, arguments.seed, arguments.label)
+    save_samples(arguments.run, arguments.out, arguments.count, arguments.seed, arguments.label, arguments.checkpoint)
+
+
+def _eval(arguments: argparse.Namespace) -> None:
+    weights = f"features.{'model' if arguments.features == 'dinov2' else 'weights'}={arguments.weights}"
+    overrides = [*arguments.overrides, weights] if arguments.weights else arguments.overrides
+    chosen = {name: getattr(arguments, name) for name in ("features", "metrics", "count", "seed", "checkpoint")}
+    chosen["features"] = chosen["features"] or ("inception" if arguments.weights else None)
+    with redirect_stdout(sys.stderr):  # whatever an experiment's file prints must stay out of the JSON
+        from jaxgan.shell.evaluate import evaluate, report
+
+        scores = evaluate(arguments.source, arguments.against, overrides=overrides, **chosen)
+    report(scores, arguments.json)
 
 
 def _data(arguments: argparse.Namespace) -> None:
@@ -118,6 +137,27 @@ def _parser() -> argparse.ArgumentParser:
     kinds = "a grid (.png), an array (.npz), a latent walk (.gif) or a folder of PNGs (default: samples.png)"
     sample.add_argument("--out", default="samples.png", metavar="PATH", help=kinds)
     sample.add_argument("--label", metavar="L", help="a class's name or number, for a conditional run")
+    checkpoints = "last (the default), best by the scores in training, or the step of one that is kept"
+    sample.add_argument("--checkpoint", default="last", metavar="WHICH", help=checkpoints)
+
+    example = "runs/quickstart --metrics frechet,kid,precision,recall"
+    score = command("eval", _eval, "Score a run, or any set of images.", example)
+    score.add_argument("source", help="a run folder, whose experiment file this runs, or any data")
+    settings = "such as split=test (of the reference), source.split=test, image_size=64 or metrics.recall.k=5"
+    score.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE", help=settings)
+    score.add_argument("--against", metavar="DATA", help="the reference (default: the run's own data)")
+    kinds = "inception, dinov2, mnist, fashion_mnist, stacked_mnist or raw (default: those that suit the reference)"
+    score.add_argument("--features", metavar="NAME", help=kinds)
+    kinds = (
+        "some of frechet, kid, classifier_score, precision, recall, density, coverage, parzen, modes, mode_kl "
+        "and near_modes (default: the run's own, or frechet)"
+    )
+    score.add_argument("--metrics", metavar="A,B", help=kinds)
+    score.add_argument("--weights", metavar="PATH", help="Inception's weights file, or DINOv2's folder or name")
+    score.add_argument("--count", type=int, metavar="N", help="how many samples (default: 10,000 of a run; all data)")
+    score.add_argument("--seed", type=int, metavar="S", help="which samples (default: 0)")
+    score.add_argument("--checkpoint", metavar="WHICH", help=checkpoints)
+    score.add_argument("--json", action="store_true", help="print each metric's value and protocol as JSON")
 
     data = command("data", _data, "Report what the trainer would see.", "~/photos image_size=64 --out preview.png")
     data.add_argument("source", help="a name, tfds:NAME, or the path of a folder, an archive or an array")

@@ -8,12 +8,13 @@ from tqdm import tqdm
 from jaxgan import files, pictures
 from jaxgan.errors import require
 from jaxgan.run.console import say
-from jaxgan.shell.api import MOST_SAMPLES, load
+from jaxgan.run.trained import MOST_SAMPLES
+from jaxgan.shell.api import load
 
 MOST = {".png": 10_000, ".gif": 1_024, ".npz": 1_000_000, "": MOST_SAMPLES}
 
 
-def save_samples(workdir: Path, out: str, count: int, seed: int, label: str | None) -> None:
+def save_samples(workdir: Path, out: str, count: int, seed: int, label: str | None, checkpoint: str) -> None:
     path = Path(out).expanduser()
     is_folder = out.endswith("/") or path.is_dir() or not path.suffix[1:2].isalpha()
     kind = "" if is_folder else path.suffix.lower()
@@ -22,7 +23,7 @@ def save_samples(workdir: Path, out: str, count: int, seed: int, label: str | No
     # Left among the new ones, old pictures would be scored with them.
     require(not (is_folder and any(path.glob("*"))), f"{path} is not empty. Name a new folder.")
 
-    run = load(workdir)
+    run = load(workdir, checkpoint=checkpoint)
     require(run._data.is_images or kind in (".png", ".npz"), f"{workdir} makes vectors. Name a .png or .npz file.")
     if kind == ".png":
         pictures.save_png(pictures.picture(run.sample(count, seed, label)), path)

@@ -1,0 +1,166 @@
+"""`jaxgan eval` and `jaxgan.evaluate`: the scores of a run, or of any set of images."""
+
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxgan import metrics as kinds
+from jaxgan.data import named
+from jaxgan.data.dataset import Dataset
+from jaxgan.errors import require, suggest
+from jaxgan.metrics import Evaluation, Score
+from jaxgan.run.console import say
+from jaxgan.run.trained import MOST_SAMPLES, Run
+from jaxgan.shell.api import load
+from jaxgan.shell.overrides import apply, split
+from jaxgan.shell.scored_data import READING, read_as_stored, read_reference, read_run_data
+
+COUNT = 10_000
+FEATURES = {
+    "inception": kinds.Inception(),
+    "dinov2": kinds.DINOv2(),
+    "mnist": kinds.MNIST(),
+    "fashion_mnist": kinds.FashionMNIST(),
+    "stacked_mnist": kinds.StackedMNIST(),
+    "raw": kinds.RawPixels(),
+}
+METRICS = {
+    "frechet": kinds.Frechet(),
+    "fid": kinds.Frechet(),  # which takes only the standard Inception
+    "kid": kinds.KID(),
+    "classifier_score": kinds.ClassifierScore(),
+    "precision": kinds.Precision(),
+    "recall": kinds.Recall(),
+    "density": kinds.Density(),
+    "coverage": kinds.Coverage(),
+    "parzen": kinds.Parzen(),
+    "modes": kinds.Modes(),
+    "mode_kl": kinds.ModeKL(),
+    "near_modes": kinds.NearModes(),
+}
+
+
+def evaluate(
+    source: Any,
+    against: Any = None,
+    *,
+    features: Any = None,
+    metrics: str | Sequence[str] | dict[str, Any] | None = None,
+    count: int | None = None,
+    seed: int | None = None,
+    checkpoint: str | int | None = None,
+    overrides: Sequence[str] = (),
+) -> dict[str, Score]:
+    """Scores a run, or any data, and returns a `Score` for each metric.
+
+    Args:
+        source: a run's folder, a `Run`, or anything that `data=` takes.
+        against: the reference, as `data=` takes it. By default it is the run's own data.
+        features, metrics: names as on the command line, or objects as `Evaluation` takes them. By default they are
+            the run's own; or else the Fréchet distance, on a bundled classifier that suits the data or on Inception.
+        count, seed: which samples. By default 10,000 of a run's, and all of a data set.
+        checkpoint: of a run's folder: "last", "best" or a step.
+        overrides: such as `["split=test", "image_size=64", "metrics.recall.k=5", "source.split=test"]`.
+    """
+    require(not isinstance(overrides, str | dict), 'overrides is a list, such as ["split=test"].')
+    given = split(overrides)
+    reading = {key: given.pop(key) for key in list(given) if key.partition(".")[0] in READING}
+    if _is_run_folder(source):
+        source = load(source, checkpoint="last" if checkpoint is None else checkpoint)
+    else:
+        require(checkpoint is None, "A checkpoint can be chosen only in a run's folder.")
+    run = source if isinstance(source, Run) else None
+    with run._modules() if run else nullcontext():
+        evaluation = _chosen(run, against, features, metrics)
+        samples = run or read_as_stored(source, reading)
+        usual = len(samples) if isinstance(samples, Dataset) else max(COUNT, evaluation.count)
+        evaluation = replace(evaluation, count=usual if count is None else count)
+        evaluation = evaluation if seed is None else replace(evaluation, seed=seed)
+        words = [f"{key}={text}" for key, text in given.items()]
+        evaluation = apply(evaluation, [word for word in words if not word.startswith("features.")], {})
+        reference = _reference(samples, against, evaluation, reading)
+        if not evaluation.suits(reference):
+            evaluation = replace(evaluation, features=kinds.Inception())
+        evaluation = apply(evaluation, [word for word in words if word.startswith("features.")], {})
+        return _scores(samples, reference, evaluation)
+
+
+def _is_run_folder(source: Any) -> bool:
+    if not isinstance(source, str | Path) or (isinstance(source, str) and named.is_name(source)):
+        return False
+    path = Path(source).expanduser()
+    # Read as data, a run's folder would give its grids of samples.
+    return (path / "checkpoints").is_dir() or ((path / "config.json").is_file() and (path / "source").is_dir())
+
+
+def _chosen(run: Run | None, against: Any, features: Any, metrics: Any) -> Evaluation:
+    """What was asked for. The rest is as in the run's training, unless other features make it another protocol."""
+    evaluation = (run.experiment.evaluation if run and features is None else None) or Evaluation()
+    if metrics is not None and not isinstance(metrics, dict):
+        names = [name.strip() for name in metrics.split(",")] if isinstance(metrics, str) else metrics
+        metrics = {name: _named("metric", name, METRICS | evaluation.metrics) for name in names}
+    if features is None and "fid" in (metrics or ()) and "fid" not in evaluation.metrics:
+        features, evaluation = "inception", Evaluation()
+    features = _named("feature network", features, FEATURES) if isinstance(features, str) else features
+    return replace(
+        evaluation,
+        features=evaluation.features if features is None else features,
+        metrics=evaluation.metrics if metrics is None else metrics,
+        split=evaluation.split if against is None else None,
+    )
+
+
+def _named(kind: str, name: str, known: dict[str, Any]) -> Any:
+    require(name in known, f"There is no {kind} named {name}. {suggest(str(name), known)}")
+    return known[name]
+
+
+def _reference(samples: Run | Dataset, against: Any, evaluation: Evaluation, reading: dict[str, str]) -> Dataset:
+    if isinstance(samples, Run):
+        return read_run_data(samples, against, evaluation.split, reading)
+    if against is None:
+        require(not evaluation.needs_reference, f"Name the real data to compare {samples.name} with: --against DATA.")
+        return samples
+    return read_reference(against, samples.summary, evaluation.split, reading)
+
+
+def _scores(samples: Run | Dataset, reference: Dataset, evaluation: Evaluation) -> dict[str, Score]:
+    count, seed = evaluation.count, evaluation.seed
+    if isinstance(samples, Run):
+        most, chunks, name = MOST_SAMPLES, samples._chunks(count, seed, None), f"{samples.path}, step {samples.step}"
+    else:
+        most, chunks, name = len(samples), _some(samples, count, seed), str(samples)
+    require(count <= most, f"count is {count:,}, and the source has at most {most:,} samples.")
+    print(f"Source: {name}", file=sys.stderr)
+    if evaluation.needs_reference:
+        print(f"Reference: {reference}", file=sys.stderr)
+    return evaluation.scorer(reference)(chunks)
+
+
+def _some(data: Dataset, count: int, seed: int) -> Iterator[np.ndarray]:
+    """Chosen at random, since the first of a set may all be of one class."""
+    rows = np.sort(np.random.RandomState(seed).permutation(len(data))[:count])
+    return (data.examples[rows[first : first + 256]] for first in range(0, count, 256))
+
+
+def report(scores: dict[str, Score], as_json: bool) -> None:
+    if as_json:
+        say(json.dumps({name: score._asdict() for name, score in scores.items()}, indent=2))
+        return
+    for name, (value, protocol, details) in scores.items():
+        notes = [protocol["known_as"]] if "known_as" in protocol else []
+        notes.append(f"{'higher' if protocol['higher_is_better'] else 'lower'} is better")
+        notes += [f"{key} {number:.4g}" for key, number in details.items()]
+        say(f"{name:<17} {value:<11.6g} {', '.join(notes)}")
+    protocol = {key: value for score in scores.values() for key, value in score.protocol.items()}
+    weights = f", weights {protocol['weights'][:8]}" if protocol.get("weights") else ""
+    weights += " (not the standard ones, so this is no FID)" if protocol.get("standard") is False else ""
+    against = f", against {protocol['reference_count']:,} of {protocol['reference']}" if "reference" in protocol else ""
+    say(f"\nFeatures: {protocol.get('features')}{weights}\nResize: {protocol.get('resize')}")
+    say(f"Samples: {protocol['count']:,}, seed {protocol['seed']}{against}")
