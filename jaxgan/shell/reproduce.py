@@ -1,0 +1,156 @@
+"""`jaxgan reproduce`: trains the parts of a paper, saves what they measure, and draws from that."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+import numpy as np
+
+from jaxgan import figures, files
+from jaxgan.description import describe, differences
+from jaxgan.errors import Diverged, InputError, require, suggest
+from jaxgan.experiments.papers import Part, Trial
+from jaxgan.experiments.papers._table import markdown
+from jaxgan.run.console import say, warn
+from jaxgan.run.experiment import WATCHING, Experiment
+from jaxgan.run.folder import RunFolder, summarise, summary_of
+from jaxgan.shell import bundled
+from jaxgan.shell.api import default_workdir, train
+from jaxgan.shell.overrides import apply, split
+
+_FOLLOWED = ("seed", "steps")  # a part's runs take theirs from these, so they can always be overridden
+_FIGURES_DEPEND_ON = set(WATCHING) - {"steps", "checkpoint_every"}
+_RECORD = "record"  # the key, among a part's numbers, of the JSON that says how they came about
+
+
+class _Plan(NamedTuple):
+    experiment: Experiment
+    overrides: list[str]  # the run's own
+
+
+def reproduce(name: str, workdir: Path | None, overrides: Sequence[str]) -> None:
+    """Reproduces a paper, or with NAME/PART one part of it. Other parts may run in the same folder meanwhile."""
+    paper, parts = _find(name)
+    if workdir is None:
+        workdir = default_workdir(f"reproduce_{paper}", overrides)
+    workdir = workdir.expanduser()
+    # All are checked first, so that a mistake in the last part does not wait for hours of training.
+    plans = {key: _plan(f"{paper}/{key}", part, overrides) for key, part in parts.items()}
+    for key, part in parts.items():
+        folder = workdir / "runs" / f"{paper}_{key}"
+        trials = [_train(plan.experiment, folder / label) for label, plan in plans[key].items()]
+        record = {
+            "experiment": part.recipe.__name__.rpartition(".")[2],
+            "overrides": sorted(set(overrides)),
+            "runs": [_facts(trial, plan) for trial, plan in zip(trials, plans[key].values(), strict=True)],
+        }
+        try:
+            numbers = dict(part.measure(*trials))
+        except Diverged:  # nothing is left to measure, and the record says why
+            numbers = {}
+        with files.replacing(_numbers_path(workdir, paper, key)) as file:
+            np.savez_compressed(file, allow_pickle=False, **numbers, **{_RECORD: json.dumps(record)})
+        redraw(f"{paper}/{key}", workdir)
+
+
+def redraw(name: str, workdir: str | Path) -> None:
+    """Writes the figures and the table from the numbers that are saved in `workdir`. It needs no run."""
+    (paper, named), workdir = _find(name), Path(workdir).expanduser()
+    saved = [key for key in named if _numbers_path(workdir, paper, key).is_file()]
+    require(saved, f"{workdir} holds no numbers of {name}. Run `jaxgan reproduce {name}` with that --workdir.")
+    with files.writing(workdir), filelock.FileLock(workdir / f".{paper}.lock"):
+        for key in saved:
+            numbers, _ = _read(_numbers_path(workdir, paper, key))
+            for ending, figure in (named[key].draw(numbers) if numbers else {}).items():
+                figures.save(figure, path := workdir / f"{paper}_{key}_{ending}")
+                say(f"Figure: {path}")
+        results = {key: _result(part, _numbers_path(workdir, paper, key)) for key, part in _find(paper)[1].items()}
+        table = {"paper": paper, "title": bundled.headline(bundled.bundled("papers")[paper]), "parts": results}
+        files.write(workdir / f"{paper}.json", json.dumps(table, indent=2, allow_nan=False).encode() + b"\n")
+        files.write(workdir / f"{paper}.md", markdown(table).encode())
+    say(f"Table: {workdir / f'{paper}.md'}")
+
+
+def _find(name: str) -> tuple[str, dict[str, Part]]:
+    paper, slash, key = name.partition("/")
+    papers = bundled.bundled("papers")
+    require(paper in papers, f"There is no paper named {paper}. {suggest(paper, papers)}")
+    parts = import_module(f"jaxgan.experiments.papers.{paper}").parts
+    require(not slash or key in parts, f"{paper} has no part named {key}. {suggest(key, parts)}")
+    return paper, {key: parts[key]} if slash else parts
+
+
+def _plan(name: str, part: Part, overrides: Sequence[str]) -> dict[str, _Plan]:
+    names, given = vars(part.recipe), split(overrides)
+    try:
+        recipe = dataclasses.replace(part.recipe.experiment, **part.settings)
+        base, plans = apply(recipe, overrides, names), {}
+        require(base.evaluation or not part.settings.get("evaluation"), "Its table needs scores. Leave evaluation on.")
+        for label, own in part.runs(base).items():
+            for fixed in split(own).keys() - _FOLLOWED:
+                clashes = [key for key in given if f"{fixed}.".startswith(f"{key}.")]
+                require(not clashes, f"Its runs set {fixed} themselves. Leave out {', '.join(clashes)}.")
+            merged = [f"{key}={text}" for key, text in (given | split(own)).items()]
+            plans[label] = _Plan(apply(recipe, merged, names), own)
+        data = base.load_data().summary
+        wanted = "images" if part.dimensions is None else f"vectors of {part.dimensions}"
+        fits = data.is_images if part.dimensions is None else data.shape == (part.dimensions,)
+        require(fits, f"Its figures show {wanted}, and the data is {data}. Choose other data.")
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error.__cause__
+    return plans
+
+
+def _train(experiment: Experiment, folder: Path) -> Trial:
+    if (folder / "config.json").exists():
+        # Training lets these change, but what it has logged and drawn already would not follow.
+        watched = [entry for entry in describe(experiment) if entry.path.split(".")[0] in _FIGURES_DEPEND_ON]
+        changes = differences(RunFolder(folder).read_config()["settings"], watched)
+        require(not changes, f"{folder} holds another run: {summarise(changes)}.\nChoose another --workdir.")
+    try:
+        return Trial(experiment, folder, train(experiment, folder))
+    except Diverged as error:
+        warn(f"{folder}: {_first_line(error)} The table will say so.")
+        return Trial(experiment, folder, error)
+
+
+def _facts(trial: Trial, plan: _Plan) -> dict[str, Any]:
+    config = RunFolder(trial.path).read_config()
+    data = summary_of(config)
+    return {
+        "name": trial.path.name,
+        "overrides": plan.overrides,
+        "seed": trial.experiment.seed,
+        "steps": trial.experiment.steps,
+        "diverged": _first_line(trial.outcome) if trial.diverged else None,
+        "data": str(data),
+        "fingerprint": data.fingerprint,
+        "environment": config["environment"],
+    }
+
+
+def _first_line(error: object) -> str:
+    return str(error).partition("\n")[0]
+
+
+def _numbers_path(workdir: Path, paper: str, key: str) -> Path:
+    return workdir / f"{paper}_{key}.npz"
+
+
+def _read(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    with np.load(path) as file:
+        numbers = dict(file)
+    return numbers, json.loads(str(numbers.pop(_RECORD)))
+
+
+def _result(part: Part, path: Path) -> dict[str, Any] | None:
+    if not path.is_file():
+        return None
+    numbers, record = _read(path)
+    rows = part.tabulate(numbers) if numbers else []
+    values = [np.where(np.isfinite(row.measured), row.measured, None).tolist() for row in rows]  # JSON has no NaN
+    return record | {"rows": [row._replace(measured=x)._asdict() for row, x in zip(rows, values, strict=True)]}
