@@ -18,7 +18,7 @@ import flax.linen as nn
 import optax
 from jax import Array
 
-from jaxgan import Alternating, Call, Experiment, Pixels, Player, Uniform, losses
+from jaxgan import Alternating, Call, Evaluation, Experiment, Pixels, Player, Uniform, losses
 from jaxgan.errors import require
 from jaxgan.layers import Conv, ConvTranspose
 from jaxgan.networks import with_labels
@@ -77,4 +77,6 @@ experiment = Experiment(
     steps=23_438,
     sample_every=1_000,
     checkpoint_every=2_000,
+    evaluation=Evaluation(),
+    evaluate_every=1_000,
 )

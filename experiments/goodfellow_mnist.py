@@ -7,7 +7,8 @@ command is the paper's Algorithm 1 with k = 2, and the third has the generator m
     jaxgan train goodfellow_mnist updates=alternating updates.critic_steps=2
     jaxgan train goodfellow_mnist loss=minimax
 
-Expect grainy digits.
+Expect grainy digits. The score is the Parzen estimate on 2,000 of the 10,000 images that training leaves out, and
+the best checkpoint by it is kept. On a smaller data set, add `split=train evaluation=None`.
 
 Departures. The source halves the discriminator's loss. Here its rate is halved instead, which under SGD is the
 same, so `discriminator/loss` is minus the paper's value V. Momentum rises at each update, not at each epoch.
@@ -23,8 +24,9 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxgan import Call, Experiment, Pixels, Player, Simultaneous, Uniform, losses
+from jaxgan import Call, Evaluation, Experiment, Pixels, Player, Simultaneous, Uniform, losses
 from jaxgan.errors import require
+from jaxgan.metrics import Parzen, RawPixels
 from jaxgan.networks import with_labels
 
 EPOCH = 500
@@ -97,4 +99,6 @@ experiment = Experiment(
     log_every=2 * EPOCH,
     sample_every=20 * EPOCH,
     checkpoint_every=40 * EPOCH,
+    evaluation=Evaluation(features=RawPixels(), metrics={"parzen": Parzen()}, count=10_000, split="train[50000:52000]"),
+    evaluate_every=40 * EPOCH,
 )

@@ -4,8 +4,8 @@ Source: a Keras tutorial's form of the GAN of Goodfellow et al. 2014, for its 16
 
     jaxgan train mlp_mnist
 
-Expect speckled digits. The generator normalises after its tanh, as the tutorial's does, so its output is
-unbounded and pictures clip it. There is a grid for each epoch.
+There is a grid for each epoch. Expect strokes in heavy noise after ten: the generator normalises after its tanh,
+as the tutorial's does, so every pixel starts with a deviation of 1, which it unlearns slowly. Pictures clip it.
 
 Two departures. An epoch is 235 full batches, where the tutorial's last one is short: one shape compiles once.
 Pictures use batch statistics that are measured afresh, not running ones; training is the same either way.
@@ -17,7 +17,7 @@ import flax.linen as nn
 import optax
 from jax import Array
 
-from jaxgan import Call, Experiment, Normal, Player, Simultaneous, losses
+from jaxgan import Call, Evaluation, Experiment, Normal, Player, Simultaneous, losses
 from jaxgan.errors import require
 from jaxgan.networks import with_labels
 
@@ -66,4 +66,6 @@ experiment = Experiment(
     log_every=EPOCH,
     sample_every=EPOCH,
     checkpoint_every=20 * EPOCH,
+    evaluation=Evaluation(),
+    evaluate_every=10 * EPOCH,
 )

@@ -11,7 +11,7 @@ Expect recognisable digits of all ten kinds. On photographs, networks this small
 
 import optax
 
-from jaxgan import Call, Experiment, GradientPenalty, Normal, Player, losses
+from jaxgan import Call, Evaluation, Experiment, GradientPenalty, Normal, Player, losses
 from jaxgan.networks import ConvDiscriminator, ConvGenerator
 
 adam = Call(optax.adam, learning_rate=5e-4, b1=0.5, b2=0.99)
@@ -29,4 +29,6 @@ experiment = Experiment(
     ema=0.998,
     batch_size=32,
     steps=4_000,
+    evaluation=Evaluation(),
+    evaluate_every=1_000,
 )

@@ -12,7 +12,7 @@ steps behind the weights. jaxgan measures them afresh for every picture. Trainin
 
 import optax
 
-from jaxgan import L2, Alternating, Call, Experiment, GradientPenalty, Normal, Player, losses
+from jaxgan import L2, Alternating, Call, Evaluation, Experiment, GradientPenalty, Normal, Player, losses
 from jaxgan.networks import ConvDiscriminator, ConvGenerator
 
 adam = Call(optax.adam, learning_rate=1e-4, b1=0.5)
@@ -36,4 +36,6 @@ experiment = Experiment(
     steps=5_000,
     log_every=50,
     sample_every=200,
+    evaluation=Evaluation(),
+    evaluate_every=500,
 )

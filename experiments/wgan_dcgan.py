@@ -29,4 +29,5 @@ experiment = replace(
     log_every=5,
     sample_every=500,
     checkpoint_every=1_000,
+    evaluate_every=500,
 )

@@ -13,7 +13,7 @@ Departures. The paper trains on bedrooms at 64x64, for far longer. Biases start 
 import flax.linen as nn
 import optax
 
-from jaxgan import Alternating, Call, Experiment, Normal, Phase, Player, losses
+from jaxgan import Alternating, Call, Evaluation, Experiment, Normal, Phase, Player, losses
 from jaxgan.networks import DenseDiscriminator, DenseGenerator
 
 
@@ -37,4 +37,6 @@ experiment = Experiment(
     log_every=10,
     sample_every=1_000,
     checkpoint_every=2_000,
+    evaluation=Evaluation(),
+    evaluate_every=1_000,
 )
