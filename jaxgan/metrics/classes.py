@@ -84,6 +84,7 @@ class _Modes(Metric):
         )
 
     def measure(self, fake: Features, real: Features) -> Measured:
+        self.check(len(fake.vectors), fake)
         if self.mixture is None:
             figures = _among_labels(np.asarray(fake.logits), np.asarray(real.logits))
         else:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,16 +105,17 @@ class Scorer:
 
     def __call__(self, chunks: Iterable[np.ndarray]) -> dict[str, Score]:
         """Takes uint8 NHWC images, or vectors, in chunks of any sizes or as one array."""
-        chunks = [chunks] if isinstance(chunks, np.ndarray) else chunks
-        fake = extract(self._extractor, self._checked(chunks), self._count)
+        chunks = self._checked([chunks] if isinstance(chunks, np.ndarray) else chunks)
+        first = list(islice(chunks, 1))
+        fake = extract(self._extractor, chain(first, chunks), self._count)
         check_widths(fake, self._real)
         if (count := len(fake.vectors)) != self._count:
             self._check(count)
-        scores = {}
+        scores, seen = {}, {"count": count, "shape": list(first[0].shape[1:])}
         for name, metric in self._metrics.items():
             found = (metric.measure if isinstance(metric, Metric) else metric)(fake, self._real)
             details = _numbers(name, found if isinstance(found, dict) else {"value": found})
-            scores[name] = Score(details.pop("value"), self.protocols[name] | {"count": count}, details)
+            scores[name] = Score(details.pop("value"), self.protocols[name] | seen, details)
         return scores
 
     def _check(self, count: int) -> None:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
 import numpy as np
-from tqdm import tqdm
 
 from jaxgan.data import cache
 from jaxgan.data.convert import copy
@@ -16,6 +15,7 @@ from jaxgan.description import describe
 from jaxgan.errors import require
 from jaxgan.metrics.features import Extractor, Features
 from jaxgan.metrics.metric import checked
+from jaxgan.metrics.progress import progress
 
 OWN_BATCH_SIZE = 64
 
@@ -36,9 +36,9 @@ def own_extractor(function: Callable[[np.ndarray], Any]) -> Extractor:
     return Extractor(apply, OWN_BATCH_SIZE, named | {"weights": None, "resize": "none"})
 
 
-def extract(extractor: Extractor, chunks: Iterable[np.ndarray], count: int) -> Features:
-    """The features of chunks of any sizes. `count` is for the progress bar."""
-    parts = list(_by_batch(extractor, chunks, count, "Scoring"))
+def extract(extractor: Extractor, chunks: Iterable[np.ndarray], count: int, title: str = "Samples") -> Features:
+    """The features of chunks of any sizes. `count` and `title` are for the progress."""
+    parts = list(_by_batch(extractor, chunks, count, title))
     require(parts, "There are no samples to score.")
     logits = [part.logits for part in parts if part.logits is not None]
     return Features(np.concatenate([part.vectors for part in parts]), np.concatenate(logits) if logits else None)
@@ -47,7 +47,7 @@ def extract(extractor: Extractor, chunks: Iterable[np.ndarray], count: int) -> F
 def reference_features(extractor: Extractor, data: Dataset) -> Features:
     """Cached by the content of the data and of the weights. A function without known weights is run every time."""
     if not extractor.protocol.get("weights") or len(data) <= extractor.batch_size:
-        return extract(extractor, blocks(data.examples), len(data))
+        return extract(extractor, blocks(data.examples), len(data), "Reference")
     first, start = extract(extractor, [data.examples[: extractor.batch_size]], 0), extractor.batch_size
 
     def joined(part: Features) -> np.ndarray:
@@ -66,10 +66,9 @@ def reference_features(extractor: Extractor, data: Dataset) -> Features:
 
 def _by_batch(extractor: Extractor, chunks: Iterable[np.ndarray], count: int, title: str) -> Iterator[Features]:
     size = extractor.batch_size
-    batches = _batches(chunks, size)
-    for batch in tqdm(batches, title, math.ceil(count / size), unit="batch", disable=None, delay=2, leave=False):
-        found = extractor.apply(np.resize(batch, (size, *batch.shape[1:])))  # the last is filled with repeats
-        yield checked(Features(*(None if array is None else np.asarray(array)[: len(batch)] for array in found)))  # type: ignore[arg-type]
+    for batch in progress(_batches(chunks, size), title, math.ceil(count / size)):
+        vectors, logits = checked(extractor.apply(np.resize(batch, (size, *batch.shape[1:]))))  # filled with repeats
+        yield Features(vectors[: len(batch)], None if logits is None else logits[: len(batch)])
 
 
 def _batches(chunks: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:

@@ -23,7 +23,7 @@ class Metric:
 
     def __call__(self, fake: Features | np.ndarray, real: Features | np.ndarray | None = None) -> float:
         require(real is not None or not self.needs_reference, f"{type(self).__name__} needs the real features too.")
-        fake, real = checked(fake), checked(fake if real is None else real)
+        fake, real = checked(fake), checked(real if real is not None and self.needs_reference else fake)
         check_widths(fake, real)
         self.check(len(fake.vectors), real)
         return float(self.measure(fake, real)["value"])

@@ -7,7 +7,8 @@ distance between close neighbours is lost to rounding.
 from collections.abc import Iterator
 
 import numpy as np
-from tqdm import tqdm
+
+from jaxgan.metrics.progress import progress
 
 TILE = 1024
 Tiles = Iterator[tuple[slice, slice, np.ndarray]]  # the rows of the first set, those of the second, and the values
@@ -20,7 +21,7 @@ def spans(count: int) -> list[slice]:
 def products(a: np.ndarray, b: np.ndarray | None = None, origin: np.ndarray | float = 0.0) -> Tiles:
     """Dot products. Without `b`, those of `a` with itself, in the tiles on and above the diagonal."""
     other = a if b is None else b
-    for rows in tqdm(spans(len(a)), "Comparing", unit="tile", disable=None, delay=2, leave=False):
+    for rows in progress(spans(len(a)), "Comparing", len(spans(len(a)))):
         left = np.subtract(a[rows], origin, dtype=np.float64)
         for columns in spans(len(other)):
             if b is not None or columns.start > rows.start:

@@ -84,7 +84,7 @@ def _eval(arguments: argparse.Namespace) -> None:
     overrides = [*arguments.overrides, weights] if arguments.weights else arguments.overrides
     chosen = {name: getattr(arguments, name) for name in ("features", "metrics", "count", "seed", "checkpoint")}
     chosen["features"] = chosen["features"] or ("inception" if arguments.weights else None)
-    with redirect_stdout(sys.stderr):  # whatever an experiment's file prints must stay out of the JSON
+    with redirect_stdout(sys.stderr if arguments.json else sys.stdout):  # an experiment's file may print too
         from jaxgan.shell.evaluate import evaluate, report
 
         scores = evaluate(arguments.source, arguments.against, overrides=overrides, **chosen)

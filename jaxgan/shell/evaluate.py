@@ -1,7 +1,6 @@
 """`jaxgan eval` and `jaxgan.evaluate`: the scores of a run, or of any set of images."""
 
 import json
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -137,9 +136,9 @@ def _scores(samples: Run | Dataset, reference: Dataset, evaluation: Evaluation) 
     else:
         most, chunks, name = len(samples), _some(samples, count, seed), str(samples)
     require(count <= most, f"count is {count:,}, and the source has at most {most:,} samples.")
-    print(f"Source: {name}", file=sys.stderr)
+    say(f"Source: {name}")
     if evaluation.needs_reference:
-        print(f"Reference: {reference}", file=sys.stderr)
+        say(f"Reference: {reference}")
     return evaluation.scorer(reference)(chunks)
 
 
@@ -153,6 +152,7 @@ def report(scores: dict[str, Score], as_json: bool) -> None:
     if as_json:
         say(json.dumps({name: score._asdict() for name, score in scores.items()}, indent=2))
         return
+    say("")
     for name, (value, protocol, details) in scores.items():
         notes = [protocol["known_as"]] if "known_as" in protocol else []
         notes.append(f"{'higher' if protocol['higher_is_better'] else 'lower'} is better")
