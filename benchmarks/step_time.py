@@ -1,82 +1,205 @@
-"""Times `jaxgan train tfgan_mnist` beside the same recipe in eager PyTorch, in turn, on the CPU.
+"""Times a training step of `jaxgan train` beside the same recipe in PyTorch and Keras, on the CPU or a GPU.
 
-    python benchmarks/step_time.py [--torch-python PYTHON]
+    python benchmarks/step_time.py [--torch-python PYTHON] [--keras-python PYTHON]
 
-Both are whole processes, timed from outside by when their log lines arrive. jaxgan's time therefore includes
-its logging and its grids. The first interval of each process is its warm-up, and is reported apart.
+Every side is a whole process, timed from outside by its log lines. The sides take turns, and only one runs at a
+time. The data is random pixels of the recipe's shape, and every compiler's cache starts empty. Peers that are not
+installed are left out. torch_train.py and keras_train.py describe their sides.
 """
 
 import argparse
+import json
 import os
-import statistics
+import signal
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
+from statistics import geometric_mean, median
 from typing import NamedTuple
 
 import numpy as np
+from ceiling import operations
+from trainer import Trainer
 
-from jaxgan.data.spec import DataSpec
-
-LOG_EVERY = 50
-# The allocator settings that the jaxgan command makes for itself, given to the peer as well.
+HERE = Path(__file__).parent
+STEPS = 10_000_000  # never reached
+# The allocator settings that the jaxgan command makes for itself, given to every side.
 ALLOCATOR = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
+SHARE_THE_GPU = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
 
 
-class Timing(NamedTuple):
-    step_ms: float
-    warm_up_s: float
-    peak_mb: float
+class Recipe(NamedTuple):
+    shape: tuple[int, int, int]
+    log_every: dict[str, int]  # by device: enough steps that the line itself costs next to nothing
 
 
-def measure(command: list[str], environment: dict[str, str]) -> Timing:
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | environment)
-    stamps = [time.perf_counter() for line in process.stdout or () if line.startswith("step ")]
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"Failed: {' '.join(command)}")
-    step_ms = 1000 * (stamps[-1] - stamps[0]) / (LOG_EVERY * (len(stamps) - 1))
-    return Timing(step_ms, stamps[0] - start, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+RECIPES = {
+    "mlp_mnist": Recipe((28, 28, 1), {"cpu": 50, "gpu": 200}),
+    "tfgan_mnist": Recipe((28, 28, 1), {"cpu": 10, "gpu": 100}),
+    "quickdraw": Recipe((28, 28, 1), {"cpu": 3, "gpu": 100}),
+    "dcgan": Recipe((64, 64, 3), {"cpu": 1, "gpu": 50}),
+}
+SIDES = ["jaxgan", "jaxgan-nondeterministic"]
+SIDES += ["torch-eager", "torch-compile", "torch-graph", "torch-compile-graph", "keras-graph", "keras-xla"]
+GPU_ONLY = {"jaxgan-nondeterministic", "torch-graph", "torch-compile-graph"}
+DEFAULTS: dict[str, dict[str, object]] = {
+    "cpu": {"seconds": 3, "start": "in-turn"},
+    "gpu": {"seconds": 0.5, "start": "together"},
+}
 
 
-def version(python: str, library: str) -> str:
-    code = f"from importlib.metadata import version; print(version({library!r}))"
-    found = subprocess.run([python, "-c", code], capture_output=True, text=True, check=False)
-    if found.returncode:
-        sys.exit(f"{python} has no {library}. Install it, or name another Python with --torch-python.")
-    return f"{library} {found.stdout.strip()}"
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    add = parser.add_argument
+    add("--torch-python", default=sys.executable, metavar="PYTHON", help="a Python that has torch")
+    add("--keras-python", default=sys.executable, metavar="PYTHON", help="a Python that has tensorflow")
+    add("--recipes", nargs="+", choices=RECIPES, default=list(RECIPES), metavar="RECIPE", help="from %(choices)s")
+    add("--sides", nargs="+", choices=SIDES, default=SIDES, metavar="SIDE", help="from %(choices)s")
+    add("--precision", choices=["float32", "bfloat16"], default="float32")
+    add("--rounds", type=int, default=3, help="measurements of each side (default: 3)")
+    add("--seconds", type=float, help="for each measurement, at least (default: 3 on CPU, 0.5 on a GPU)")
+    add("--limit", type=float, default=200, metavar="SECONDS", help="for a side to start (default: 200)")
+    add("--start", choices=["in-turn", "together"], help="together, the default on a GPU, gives no first-step times")
+    options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    return options
+
+
+def ask(*command: str) -> str:
+    """What a short program prints, or nothing if it fails."""
+    try:
+        return subprocess.run(command, stdout=subprocess.PIPE, text=True, env=os.environ | ALLOCATOR).stdout.strip()
+    except OSError as error:
+        sys.exit(f"Cannot run {command[0]}: {error.strerror}.")
+
+
+def installed_sides(options: argparse.Namespace) -> list[str]:
+    code = "import sys, importlib.metadata as m; print(*{d.version for d in m.distributions(name=sys.argv[1])})"
+    libraries = {"jaxgan": (sys.executable, "jax"), "torch": (options.torch_python, "torch")}
+    libraries["keras"] = (options.keras_python, "tensorflow")
+    sides = []
+    for family, (python, library) in libraries.items():
+        wanted = [side for side in SIDES if side in options.sides and side.startswith(family)]
+        if wanted := [side for side in wanted if options.device == "gpu" or side not in GPU_ONLY]:
+            version = ask(python, "-c", code, library)
+            print(f"{library} {version}" if version else f"{library} is not installed: see --{family}-python")
+            sides += wanted if version else []
+    return sides
+
+
+def command(recipe: str, side: str, images: Path, folder: Path, options: argparse.Namespace) -> list[str]:
+    family, _, mode = side.partition("-")
+    settings = {"steps": STEPS, "log_every": RECIPES[recipe].log_every[options.device], "precision": options.precision}
+    if family == "jaxgan":
+        settings |= dict.fromkeys(["sample_every", "checkpoint_every", "evaluate_every"], STEPS)
+        settings |= {"data": images, "deterministic": not mode}
+        program = [sys.executable, "-m", "jaxgan", "train", recipe, "--workdir", str(folder / "run")]
+        return program + [f"{name}={value}" for name, value in settings.items()]
+    settings |= {"mode": mode, "device": options.device}
+    program = [getattr(options, f"{family}_python"), str(HERE / f"{family}_train.py"), recipe, str(images)]
+    return program + [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
+
+
+def start(recipe: str, side: str, scratch: Path, options: argparse.Namespace) -> Trainer:
+    folder, images = scratch / recipe / side, scratch / f"{recipe}.npy"
+    if not images.exists():
+        np.save(images, np.random.default_rng(0).integers(0, 256, (2048, *RECIPES[recipe].shape), np.uint8))
+    caches = {name: str(folder / name) for name in ("JAXGAN_CACHE", "TORCHINDUCTOR_CACHE_DIR")}
+    # Every compiling process would otherwise start a worker for each core.
+    workers = {"TORCHINDUCTOR_COMPILE_THREADS": "4"} if options.start == "together" else {}
+    environment = ALLOCATOR | SHARE_THE_GPU | caches | workers
+    return Trainer(command(recipe, side, images, folder, options), environment, options.limit)
+
+
+def note(recipe: str, side: str, trainer: Trainer, news: str) -> None:
+    """Progress, as it happens."""
+    print(f"  {recipe} {side}: {trainer.failure or news}", file=sys.stderr)
+    # A compiled side that is silently without its CUDA graphs would pass for a slow peer.
+    shown = trainer.output[-12:] if trainer.failure else [x for x in trainer.output if "cudagraph" in x.lower()][:3]
+    for line in shown:
+        print(f"    | {line[:200]}", file=sys.stderr)
+    trainer.output.clear()
+
+
+def warm_up(recipe: str, side: str, trainer: Trainer) -> None:
+    trainer.wait_until_warm()
+    note(recipe, side, trainer, f"warm after {trainer.warm_s:.0f} s")
+
+
+def take_turns(recipe: str, trainers: dict[str, Trainer], options: argparse.Namespace) -> None:
+    for _ in range(options.rounds):
+        for side, trainer in trainers.items():
+            if not trainer.failure:
+                trainer.measure(options.seconds)
+                note(recipe, side, trainer, "".join(f"{1000 * s:.4g} ms" for s in trainer.step_s[-1:]))
+                if options.device == "gpu":  # which goes on with what the frozen process had queued: two intervals at most
+                    time.sleep(2 * trainer.interval_s)
+    for trainer in trainers.values():
+        trainer.end()
+
+
+def report(recipe: str, trainers: dict[str, Trainer], rate: float, alone: bool) -> dict[str, float]:
+    """Prints a recipe's table, and returns each side's speed as a multiple of the fastest peer's."""
+    medians = {side: median(trainer.step_s) for side, trainer in trainers.items() if not trainer.failure}
+    peers = [seconds for side, seconds in medians.items() if not side.startswith("jaxgan")]
+    speeds = {side: min(peers) / seconds for side, seconds in medians.items() if peers}
+    row = "{:<26}{:>9}{:>17}{:>7}{:>12}{:>12}{:>9}".format
+    title = f"{recipe}, {operations(recipe) / 1e9:.3g} GFLOP"
+    print("\n" + row(title, "ms/step", "range", "speed", "of ceiling", "first step", "host MB"))
+    for side, trainer in trainers.items():
+        if trainer.failure:
+            print(f"{side:<26}{trainer.failure:>9}")
+            continue
+        step, low, high = (f"{1000 * pick(trainer.step_s):.4g}" for pick in (median, min, max))
+        speed = f"{speeds[side]:.2f}" if speeds else "-"
+        share = f"{operations(recipe) / medians[side] / rate:.1%}"
+        first = f"{trainer.first_step_s(medians[side]):.1f} s" if alone else "-"
+        print(row(side, step, f"{low}-{high}", speed, share, first, f"{trainer.peak_mb:.0f}"))
+    print()
+    return speeds
+
+
+def run(sides: list[str], rate: float, options: argparse.Namespace) -> dict[str, dict[str, float]]:
+    alone, speeds = options.start == "in-turn", {}
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as ending:
+        for recipes in [[recipe] for recipe in options.recipes] if alone else [options.recipes]:
+            trainers: dict[str, dict[str, Trainer]] = {recipe: {} for recipe in recipes}
+            for recipe, side in product(recipes, sides):
+                trainers[recipe][side] = trainer = start(recipe, side, Path(scratch), options)
+                ending.callback(trainer.end)
+                if alone:
+                    warm_up(recipe, side, trainer)
+            for recipe, side in [] if alone else product(recipes, sides):
+                warm_up(recipe, side, trainers[recipe][side])
+            for recipe in recipes:
+                take_turns(recipe, trainers[recipe], options)
+                speeds[recipe] = report(recipe, trainers[recipe], rate, alone)
+    return speeds
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--torch-python", default=sys.executable, help="a Python that has torch")
-    parser.add_argument("--data", default="mnist", choices=["mnist", "mnist_5k"])
-    parser.add_argument("--steps", type=int, default=450, choices=range(100, 5001, LOG_EVERY), metavar="N")
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-
-    ours, peer = (f"jaxgan, {version(sys.executable, 'jax')}", f"eager {version(options.torch_python, 'torch')}")
-    timings: dict[str, list[Timing]] = {ours: [], peer: []}
-    with tempfile.TemporaryDirectory() as scratch:
-        np.save(images := f"{scratch}/images.npy", DataSpec(data=options.data).load().examples)
-        script = str(Path(__file__).with_name("tfgan_mnist_torch.py"))
-        for number in range(options.rounds):
-            train = [sys.executable, "-m", "jaxgan", "train", "tfgan_mnist", "--workdir", f"{scratch}/{number}"]
-            overrides = [f"data={options.data}", f"steps={options.steps}", f"log_every={LOG_EVERY}"]
-            timings[ours].append(measure(train + overrides, {"JAX_PLATFORMS": "cpu"}))
-            torch = [options.torch_python, script, images, str(options.steps), str(LOG_EVERY)]
-            timings[peer].append(measure(torch, ALLOCATOR))
-
-    print(f"tfgan_mnist on {os.cpu_count()} cores; medians of {options.rounds} rounds of {options.steps} steps\n")
-    print(f"{'':<26}{'ms/step':>8}{'range':>14}{f'first {LOG_EVERY} steps':>16}{'peak MB':>9}")
-    medians = {name: Timing(*map(statistics.median, zip(*found, strict=True))) for name, found in timings.items()}
-    for name, median in medians.items():
-        spread = f"{min(timings[name]).step_ms:.1f}-{max(timings[name]).step_ms:.1f}"
-        print(f"{name:<26}{median.step_ms:>8.1f}{spread:>14}{median.warm_up_s:>14.1f} s{median.peak_mb:>9.0f}")
-    print(f"\njaxgan's speed is {medians[peer].step_ms / medians[ours].step_ms:.2f} times PyTorch's.")
+    options = parse()
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("Stopped."))  # so that no frozen process is left behind
+    found = ask(sys.executable, str(HERE / "ceiling.py"), options.precision)
+    machine = json.loads(found or sys.exit("JAX could not multiply two matrices here."))
+    options.device = machine["platform"]
+    if options.device not in DEFAULTS:
+        sys.exit(f"The peers run on a CPU or a GPU, and JAX found a {options.device}. Set JAX_PLATFORMS=cpu.")
+    vars(options).update({name: x for name, x in DEFAULTS[options.device].items() if vars(options)[name] is None})
+    print(f"{machine['kind']}, {os.cpu_count()} cores, {options.precision}, random pixels")
+    print(f"Ceiling: {machine['rate'] / 1e9:,.0f} GFLOP/s in a matrix product")
+    sides = installed_sides(options)
+    speeds = run(sides, machine["rate"], options)
+    for side in (side for side in sides if side.startswith("jaxgan")):
+        if ratios := {recipe: found[side] for recipe, found in speeds.items() if side in found}:
+            each = ", ".join(f"{recipe} {ratio:.2f}" for recipe, ratio in ratios.items())
+            print(f"{side} over the fastest peer: geometric mean {geometric_mean(ratios.values()):.2f} ({each})")
 
 
 if __name__ == "__main__":
