@@ -137,7 +137,7 @@ def take_turns(recipe: str, trainers: dict[str, Trainer], options: argparse.Name
             if not trainer.failure:
                 trainer.measure(options.seconds)
                 note(recipe, side, trainer, "".join(f"{1000 * s:.4g} ms" for s in trainer.step_s[-1:]))
-                if options.device == "gpu":  # which goes on with what the frozen process had queued: two intervals at most
+                if options.device == "gpu":  # it goes on with the work that was queued: two intervals at most
                     time.sleep(2 * trainer.interval_s)
     for trainer in trainers.values():
         trainer.end()
