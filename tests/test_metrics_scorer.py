@@ -213,3 +213,5 @@ def test_scores_follow_blur_noise_and_dropped_classes(digits):
         assert all(a[name] < b[name] for a, b in pairwise(found) for name in ("frechet", "kid"))
     assert [row["recall"] / found[0]["recall"] for row in found] == pytest.approx([1, 0.6, 0.2], abs=0.1)
     assert all(row["precision"] > found[0]["precision"] - 0.05 for row in found)
+    for rubbish in (0 * some, (255 * (noise > 0)).astype(np.uint8), blurred(4)):
+        assert scorer(rubbish)["precision"].value < 0.1

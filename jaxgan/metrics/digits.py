@@ -30,8 +30,9 @@ class Classifier(nn.Module):
         x = jax.image.resize(x, (len(x), SIDE, SIDE, 1), "bilinear")
         for features, size in ((32, 5), (64, 3), (64, 3)):
             x = nn.relu(Conv(features, size, strides=2, kernel_init=nn.initializers.he_normal())(x))
-        vectors = nn.relu(nn.Dense(128)(nn.Dropout(0.2, deterministic=not train)(x.reshape(len(x), -1))))
-        return vectors, nn.Dense(10)(vectors)
+        x = nn.Dense(128)(nn.Dropout(0.2, deterministic=not train)(x.reshape(len(x), -1)))
+        # Unscaled, noise and blank images fall near the origin, among the doubtful reals, and get a precision of 1.
+        return nn.RMSNorm(use_scale=False)(x), nn.Dense(10)(nn.relu(x))
 
 
 @jax.jit
@@ -52,6 +53,7 @@ class MNIST:
             params = unflatten_dict({path: array.astype(np.float32) for path, array in arrays.items()}, sep="/")
         protocol = {
             "features": self.name,
+            "layer": "the hidden dense one, before its ReLU, scaled to a mean square of 1",
             "weights": hashlib.sha256(content).hexdigest(),
             "resize": f"the mean of the channels, then antialiased bilinear to {SIDE}x{SIDE}",
         }

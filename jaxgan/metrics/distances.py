@@ -8,6 +8,7 @@ import numpy as np
 from jaxgan.metrics.features import Features
 from jaxgan.metrics.metric import Measured, Metric, check_whole, warn_of_count
 from jaxgan.metrics.pairs import products, spans, squared_norms
+from jaxgan.metrics.progress import progress
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,8 @@ class KID(Metric):
             values = _mmd(x, y, in_x, in_y, size)
         else:
             whole = np.ones((size, 1))
-            values = np.concatenate([_mmd(x[xs], y[ys], whole, whole, size) for xs, ys in draws])
+            subsets = progress(draws, "KID", len(draws))
+            values = np.concatenate([_mmd(x[xs], y[ys], whole, whole, size) for xs, ys in subsets])
         return {"value": values.mean(), "deviation": values.std()}
 
 
