@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from jax import lax
 
 from jaxgan import InputError, layers
-from jaxgan.convolution import conv, conv_transpose
+from jaxgan.convolution import conv, conv_transpose, forms, primitive, winograd
 
 LAYOUT = ("NHWC", "HWIO", "NHWC")
 lax_conv = partial(lax.conv_general_dilated, dimension_numbers=LAYOUT)
@@ -37,12 +37,30 @@ def pairs(low, high):
     return st.tuples(st.integers(low, high), st.integers(low, high))
 
 
-@settings(max_examples=12)
+FORMS = [forms.patches, forms.shifts, forms.unstrided(forms.direct), forms.unstrided(winograd.winograd)]
+
+
+@settings(max_examples=8)
+@given(pairs(5, 11), pairs(1, 5), pairs(1, 3), st.sampled_from(["SAME", "VALID"]))
+@example((1, 2), (5, 4), (2, 2), "SAME")  # smaller than the kernel
+@example((8, 7), (1, 2), (3, 3), "SAME")  # a kernel narrower than the stride
+@example((9, 6), (5, 5), (1, 1), "SAME")  # all of Winograd's points
+def test_every_form_gives_each_operand_as_lax_does(size, kernel, strides, padding):
+    geometry = primitive._geometry((2, *size, 2), (*kernel, 2, 3), strides, padding)
+
+    def solved(form, x, w, y):
+        return [forms.solve(form, *known, unknown, geometry) for unknown, known in enumerate([(w, y), (x, y), (x, w)])]
+
+    every = jax.jit(lambda *operands: [solved(form, *operands) for form in [forms.direct, *FORMS]])
+    plain, *others = every(*(normal(*shape) for shape in geometry.shapes))
+    assert_close(others, [plain] * len(FORMS))
+
+
+@settings(max_examples=2)
 @given(pairs(5, 11), pairs(1, 5), pairs(1, 3), st.sampled_from(["SAME", "VALID"]), st.just((2, 3)))
-@example((7, 6), (3, 3), (1, 1), "SAME", (128, 130))  # wide enough for the kernel gradient's own form
-@example((7, 6), (3, 2), (2, 3), "VALID", (130, 128))
+@example((7, 6), (5, 5), (1, 1), "SAME", (128, 130))  # wide enough for Winograd's form
 @example((1, 2), (5, 4), (2, 2), "SAME", (1, 1))  # smaller than the kernel
-@example((8, 7), (1, 2), (3, 3), "SAME", (3, 1))  # a kernel narrower than the stride
+@example((8, 7), (3, 2), (3, 3), "SAME", (5, 1))  # few outputs
 def test_values_and_two_derivatives_match_lax(size, kernel, strides, padding, channels):
     w = normal(*kernel, *channels)
     for ours, theirs, features in ((conv, lax_conv, channels[0]), (conv_transpose, lax_transpose, channels[1])):
@@ -78,12 +96,36 @@ def test_layers_have_the_parameters_and_results_of_flax(ours, theirs):
     )
 
 
-@pytest.mark.parametrize(("platform", "dilates"), [("cpu", False), ("cuda", True), ("tpu", True)])
-def test_only_the_cpu_gets_the_polyphase_form(platform, dilates):
-    traced = jax.jit(lambda y, w: conv_transpose(y, w, (2, 2), "SAME")).trace(normal(1, 4, 4, 3), normal(4, 4, 2, 3))
-    program = traced.lower(lowering_platforms=(platform,)).as_text()
-    assert ("lhs_dilate = [2, 2]" in program) == dilates
-    assert program.count("stablehlo.convolution") == (1 if dilates else 4)
+@pytest.mark.parametrize("size", [1, (2, 3), 5])
+def test_upsampling_is_fused_exactly(size):
+    x, key = normal(2, 3, 4, 3), jax.random.key(0)
+    plain = jax.jit(nn.Conv(2, size if size == (2, 3) else (size, size)).init_with_output)
+    assert_close(
+        jax.jit(layers.UpsampleConv(2, size).init_with_output)(key, x), plain(key, x.repeat(2, 1).repeat(2, 2))
+    )
+
+
+def lowered(function, platform, *shapes):
+    traced = jax.jit(function).trace(*(jax.ShapeDtypeStruct(shape, "float32") for shape in shapes))
+    return traced.lower(lowering_platforms=(platform,)).as_text()
+
+
+@pytest.mark.parametrize(
+    ("platform", "side", "convolves"), [("cpu", 16, False), ("cuda", 16, True), ("cuda", 4, False), ("tpu", 4, True)]
+)
+def test_the_form_goes_by_platform_and_shape(platform, side, convolves):
+    shapes = (64, side, side, 256), (5, 5, 128, 256)
+    program = lowered(lambda y, w: conv_transpose(y, w, (2, 2), "SAME"), platform, *shapes)
+    assert ("stablehlo.convolution" in program) == convolves
+
+
+def test_a_precision_that_is_set_while_tracing_reaches_the_gpu():
+    def exact(x, w):
+        with jax.default_matmul_precision("highest"):
+            return conv(x, w, (1, 1), "SAME")
+
+    with jax.default_matmul_precision("default"):
+        assert "HIGHEST" in lowered(exact, "cuda", (1, 8, 8, 8), (3, 3, 8, 8))
 
 
 def test_pytorch_style_padding_is_refused():

@@ -1,0 +1,35 @@
+"""Which form computes which operand: by platform and shape, never by timing, which would make runs differ."""
+
+import math
+
+from jaxgan.convolution import winograd
+from jaxgan.convolution.forms import Form, Geometry, W, X, Y, block_geometry, direct, patches, shifts, unstrided
+
+FEW = 4  # channels: too few to fill a vector register or a tensor core
+
+
+def on_cpu(unknown: int, geometry: Geometry) -> Form:
+    *_, inputs, outputs = w = geometry.shapes[W]
+    if winograd.cost(block_geometry(geometry)) < 1.2 * math.prod(geometry.shapes[Y][:3]) * math.prod(w):
+        return unstrided(winograd.winograd)
+    if unknown == Y and outputs <= FEW < inputs:
+        return shifts
+    # XLA inserts zeros to transpose a strided convolution, and takes up to 100 times as long.
+    if unknown == X:
+        return patches if _kernel_outsizes(block_geometry(geometry), Y) else unstrided(direct)
+    return patches if _kernel_outsizes(geometry, X) else direct
+
+
+def on_gpu(unknown: int, geometry: Geometry) -> Form:
+    *taps, inputs, outputs = geometry.shapes[W]
+    if outputs <= FEW < inputs:
+        return shifts
+    if unknown != Y and (inputs <= FEW or _kernel_outsizes(geometry, Y)):
+        return patches
+    # cuDNN's fastest kernels stop at 32 taps.
+    return unstrided(direct) if unknown != X and math.prod(taps) > 32 else direct
+
+
+def _kernel_outsizes(geometry: Geometry, operand: int) -> bool:
+    """Then XLA swaps the two, into a convolution that is 10 to 100 times slower."""
+    return math.prod(geometry.shapes[W][:2]) > math.prod(geometry.shapes[operand][1:3])
