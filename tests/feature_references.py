@@ -105,7 +105,6 @@ def inception_references(folder):
 
 
 def dinov2_references(folder):
-    import torch
     from safetensors.numpy import load_file
     from torchvision import transforms
     from transformers import Dinov2Model
@@ -123,12 +122,6 @@ def dinov2_references(folder):
         network = Dinov2Model.from_pretrained(model).eval().requires_grad_(False)
         for name, batch in images().items():
             yield f"dinov2_{size}_{name}", features(network, batch)
-    # Meta's code resamples by a factor of 16.1 / 37, where transformers asks for a size of 16.
-    network = Dinov2Model.from_pretrained(folder).eval().requires_grad_(False)
-    token, grid = network.embeddings.position_embeddings.split([1, 37 * 37], dim=1)
-    grid = torch.nn.functional.interpolate(grid.mT.unflatten(2, (37, 37)), scale_factor=16.1 / 37, mode="bicubic")
-    network.embeddings.interpolate_pos_encoding = lambda *_: torch.cat([token, grid.flatten(2).mT], dim=1)
-    yield "dinov2_offset", features(network, images()["small"])
 
 
 def write_dinov2(folder, tensors):

@@ -138,9 +138,7 @@ def test_dinov2_agrees_with_transformers(narrow):
     for name, batch in IMAGES.items():
         assert_agrees(extractor.apply(batch).vectors, EXPECTED[f"dinov2_narrow_{name}"])
     pair = np.concatenate([IMAGES["small"][:, ::-1], IMAGES["small"]])
-    shifted = DINOv2(narrow, position_offset=0.1).load()
-    assert_agrees(shifted.apply(pair).vectors[1:], EXPECTED["dinov2_offset"])
-    assert shifted.protocol != extractor.protocol
+    assert_agrees(extractor.apply(pair).vectors[1:], EXPECTED["dinov2_narrow_small"])
 
 
 def test_dinov2_agrees_with_transformers_on_real_weights():

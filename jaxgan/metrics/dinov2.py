@@ -4,6 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -23,23 +24,21 @@ class DINOv2:
     """DINOv2's class token. `model` is a name on Hugging Face, or a folder with that model's files."""
 
     model: str = "facebook/dinov2-large"
-    position_offset: float = 0.0
 
     def load(self) -> Extractor:
         config, weights = (_find(self.model, name) for name in FILES)
         sizes = _read_sizes(config)
         tensors, sha256 = _read_weights(weights)
-        network = with_weights(VisionTransformer(*sizes, self.position_offset), SIZE, tensors, str(weights))
+        network = with_weights(VisionTransformer(**sizes), SIZE, tensors, str(weights))
 
         def apply(images: np.ndarray) -> Features:
             return Features(np.asarray(network(np.stack([_resize(image) for image in images]))))
 
         protocol = {
             "features": "dinov2",
-            "network": "width {}, depth {}, {} heads".format(*sizes),
+            "network": "width {hidden_size}, depth {num_hidden_layers}, {num_attention_heads} heads".format(**sizes),
             "weights": sha256,
             "resize": f"Pillow's bicubic to {SIZE}x{SIZE}",
-            "position_offset": float(self.position_offset),
         }
         return Extractor(apply, 16, protocol)
 
@@ -63,7 +62,7 @@ def _find(model: str, name: str) -> Path:
         raise InputError(f"Cannot download {name} of {model} ({type(error).__name__}).\n{remedy}") from error
 
 
-def _read_sizes(path: Path) -> list[int]:
+def _read_sizes(path: Path) -> dict[str, Any]:
     try:
         config = dict(json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError) as error:
@@ -73,7 +72,7 @@ def _read_sizes(path: Path) -> list[int]:
     if wrong or config["hidden_size"] % config["num_attention_heads"]:
         key = wrong[0] if wrong else "num_attention_heads"
         raise InputError(f"{path} has {key}={config.get(key)!r}.\nUse facebook/dinov2-small, -base or -large.")
-    return [config[key] for key in _SIZES]
+    return {key: config[key] for key in _SIZES}
 
 
 def _read_weights(path: Path) -> tuple[dict[str, np.ndarray], str]:

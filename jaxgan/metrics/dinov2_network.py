@@ -19,7 +19,6 @@ class VisionTransformer(nn.Module):
     mlp_ratio: int
     patch_size: int
     image_size: int
-    position_offset: float
 
     @nn.compact
     def __call__(self, images: Array) -> Array:
@@ -33,7 +32,7 @@ class VisionTransformer(nn.Module):
         token = self.param("embeddings.cls_token", nn.initializers.zeros, (1, 1, width))
         positions = self.param("embeddings.position_embeddings", nn.initializers.zeros, (1, 1 + trained**2, width))
         x = nn.Conv(width, (patch, patch), patch, "VALID", name="embeddings.patch_embeddings.projection")(images)
-        shrink = _bicubic(trained, x.shape[1], self.position_offset)
+        shrink = _bicubic(trained, x.shape[1])
         x += jnp.einsum("yi,xj,ijc->yxc", shrink, shrink, positions[0, 1:].reshape(trained, trained, width))
         first = jnp.broadcast_to(token + positions[:, :1], (len(x), 1, width))
         return jnp.concatenate([first, x.reshape(len(x), -1, width)], axis=1)
@@ -62,9 +61,9 @@ def _norm(name: str) -> nn.LayerNorm:
     return nn.LayerNorm(EPSILON, use_fast_variance=False, name=name)
 
 
-def _bicubic(old: int, new: int, offset: float) -> np.ndarray:
+def _bicubic(old: int, new: int) -> np.ndarray:
     """PyTorch's bicubic resampling as a matrix. `jax.image` has another cubic, and treats the edges differently."""
-    places = (np.arange(new)[:, None] + 0.5) * old / (new + offset * (new != old)) - 0.5
+    places = (np.arange(new)[:, None] + 0.5) * old / new - 0.5
     taps = np.floor(places) + np.arange(-1, 3)
     far = abs(taps - places)
     weights = np.where(far <= 1, (1.25 * far - 2.25) * far**2 + 1, -0.75 * (far - 1) * (far - 2) ** 2)

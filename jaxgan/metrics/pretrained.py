@@ -19,14 +19,14 @@ _TORCH_AXES = {2: (1, 0), 4: (3, 2, 0, 1)}  # a kernel's outputs come first ther
 def with_weights(network: nn.Module, size: int, tensors: Mapping[str, np.ndarray], file: str) -> Callable[[Any], Any]:
     """`network` as a function of RGB images of this size. Its layers must be named as they are in `tensors`."""
 
-    def find(path: tuple[str, ...], wanted: jax.ShapeDtypeStruct) -> np.ndarray:
+    def find(path: tuple[Any, ...], wanted: jax.ShapeDtypeStruct) -> np.ndarray:
         _collection, *layers, leaf = path
         name = ".".join([*layers, _TORCH_NAMES.get(leaf, leaf)])
         axes = _TORCH_AXES[wanted.ndim] if leaf == "kernel" else range(wanted.ndim)
         shape = tuple(wanted.shape[axis] for axis in axes)
         found = tensors[name].shape if name in tensors else "missing"
         require(found == shape, f"{file} holds another network's weights: {name} should be {shape}, and is {found}.")
-        return tensors[name].transpose(np.argsort(axes)).astype(np.float32, order="C")
+        return tensors[name].transpose(*np.argsort(axes)).astype(np.float32, order="C")
 
     def apply(variables: Any, images: Array) -> Any:
         with jax.default_matmul_precision("highest"):  # a GPU would otherwise round to 10 bits
