@@ -5,10 +5,10 @@
 graph  TensorFlow's own kernels
 xla    jit_compile=True
 
-Like the PyTorch peer it computes no gradient norms or accuracies.
+Like the PyTorch peer it computes no gradient norms or accuracies, and adds L2's gradient without its value.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -29,10 +29,13 @@ def network(shape: tuple[int, ...], *stack: layers.Layer) -> keras.Model:
     return keras.Sequential([keras.Input(shape), *stack, layers.Activation("linear", dtype="float32")])
 
 
-def descend(model: keras.Model, optimizer: optimizers.Optimizer, loss: Callable[[], Tensor]) -> Tensor:
+def descend(model: keras.Model, optimizer: Any, loss: Callable[[], Tensor], l2: Sequence[Any] = ()) -> Tensor:
+    """`l2` lists the layers whose kernels and biases decay."""
     with tf.GradientTape() as tape:
         value = loss()
-    optimizer.apply(tape.gradient(value, model.trainable_weights), model.trainable_weights)
+    decayed = {id(w) for layer in l2 for w in layer.trainable_weights if w.name in ("kernel", "bias")}
+    pairs = zip(tape.gradient(value, model.trainable_weights), model.trainable_weights, strict=True)
+    optimizer.apply_gradients([(slope + 2.5e-5 * w if id(w) in decayed else slope, w) for slope, w in pairs])
     return value
 
 
@@ -68,10 +71,6 @@ def tfgan_mnist(real: Draw) -> Recipe:
     def normed(kind: Any, *sizes: Any) -> tuple[layers.Layer, ...]:
         return kind(*sizes, use_bias=False), layers.BatchNormalization(momentum=0.999, scale=False), layers.ReLU()
 
-    def l2(stack: list[layers.Layer]) -> Tensor:
-        weights = [w for layer in stack for w in layer.trainable_weights if w.name in ("kernel", "bias")]
-        return 2.5e-5 * tf.add_n([tf.nn.l2_loss(w) for w in weights])
-
     g = network(
         (64,),
         *(*normed(layers.Dense, 1024), *normed(layers.Dense, 6272), layers.Reshape((7, 7, 128))),
@@ -80,6 +79,7 @@ def tfgan_mnist(real: Draw) -> Recipe:
     )
     convolutions = (layers.Conv2D(filters, 4, 2, "same", activation="relu") for filters in (64, 128))
     d = network((28, 28, 1), *convolutions, layers.Flatten(), *normed(layers.Dense, 1024), layers.Dense(1))
+    body, head = keras.Sequential(d.layers[:4]), keras.Sequential(d.layers[4:])
     g_adam, d_adam = optimizers.Adam(1e-4, 0.5), optimizers.Adam(1e-4, 0.5)
 
     def fake() -> Tensor:
@@ -91,12 +91,13 @@ def tfgan_mnist(real: Draw) -> Recipe:
             tape.watch(between)
             logits = d(between, training=True)
         norms = tf.norm(tf.reshape(tape.gradient(logits, between), (16, -1)), axis=1)
-        return tf.reduce_mean(d(fake, training=True) - d(real, training=True)) + tf.reduce_mean((norms - 1) ** 2)
+        # One product reads the large kernel for reals and fakes, which are normalised apart.
+        of_real, of_fake = (head(half, training=True) for half in tf.split(body(tf.concat([real, fake], 0)), 2))
+        return tf.reduce_mean(of_fake - of_real) + tf.reduce_mean((norms - 1) ** 2)
 
     def step() -> tuple[Tensor, Tensor]:
-        g_loss = descend(g, g_adam, lambda: l2(g.layers[:-2]) - tf.reduce_mean(d(fake(), training=True)))
-        pair = real(16), fake()
-        return descend(d, d_adam, lambda: l2(d.layers) + critic_loss(*pair)), g_loss
+        g_loss = descend(g, g_adam, lambda: -tf.reduce_mean(d(fake(), training=True)), g.layers[:-2])
+        return descend(d, d_adam, partial(critic_loss, real(16), fake()), d.layers), g_loss
 
     return g, d, step
 
