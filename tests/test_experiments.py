@@ -8,41 +8,21 @@ import numpy as np
 import optax
 import pytest
 from helpers import outcome
-from jaxgan.experiments import tfgan_mnist
 
 import jaxgan
-from jaxgan.networks import ConvDiscriminator, ConvGenerator
-from jaxgan.run import logs
-from jaxgan.shell.bundled import bundled
+from jaxgan.networks import ConvDiscriminator, ConvGenerator, DCGANDiscriminator, DCGANGenerator
 
 ROOT = Path(__file__).parent.parent
-DIGITS = jaxgan.Batch(jnp.zeros((16, 28, 28, 1)))
 
 
-def test_tfgan_mnist_has_the_tutorials_parameter_counts():
-    state = jax.eval_shape(lambda: jaxgan.init(tfgan_mnist.experiment, DIGITS))
-    assert [sum(x.size for x in jax.tree.leaves(p.params)) for p in (state.generator, state.discriminator)] == [
-        6_659_809,
-        6_556_865,
-    ]
+@pytest.mark.parametrize(("shape", "labels"), [((30, 30, 1), None), ((48, 80, 3), np.eye(3)[:2]), ((1, 5, 3), None)])
+@pytest.mark.parametrize("networks", [(ConvGenerator, ConvDiscriminator), (DCGANGenerator, DCGANDiscriminator)])
+def test_networks_take_their_shapes_from_the_data(networks, shape, labels):
+    generator, discriminator = networks
 
-
-@pytest.mark.parametrize("name", bundled())
-def test_bundled_experiments_train(name):
-    narrow = ["hidden=8"] if name == "wgan_gp_toy" else ["dense=8", "channels=4,2"]
-    small = [f"{player}.network.{setting}" for player in ("generator", "discriminator") for setting in narrow]
-    run = jaxgan.train(name, "run", ["data=mnist_5k", "steps=3", *small])
-    assert run.sample(2).shape == (2, 28, 28, 1)
-    (row,) = logs.read(run.path / "metrics.jsonl")
-    assert row["discriminator/gradient_penalty"] > 0 and row["generator/gradient_norm"] > 0
-
-
-@pytest.mark.parametrize("shape", [(30, 30, 1), (48, 80, 3), (1, 5, 3)])
-@pytest.mark.parametrize("labels", [None, jnp.eye(3)[:2]])
-def test_networks_take_their_shapes_from_the_data(shape, labels):
     def both(key):
-        fake, _ = ConvGenerator().init_with_output(key, jnp.zeros((2, 7)), labels, shape, True)
-        return fake, ConvDiscriminator().init_with_output(key, fake, labels, True)[0]
+        fake, _ = generator().init_with_output(key, jnp.zeros((2, 7)), labels, shape, True)
+        return fake, discriminator().init_with_output(key, fake, labels, True)[0]
 
     assert [x.shape for x in jax.eval_shape(both, jax.random.key(0))] == [(2, *shape), (2,)]
 

@@ -1,0 +1,286 @@
+"""The bundled experiments against their sources' sizes, orders and formulas."""
+
+import math
+from importlib import import_module
+from itertools import pairwise
+from pathlib import Path
+from types import SimpleNamespace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import load
+from jax.scipy.stats import norm
+from jaxgan.experiments import goodfellow_cifar10, goodfellow_mnist, quickdraw
+
+import jaxgan
+from jaxgan.run import checkpoints, logs
+from jaxgan.settings import build
+from jaxgan.shell.bundled import bundled
+from jaxgan.shell.overrides import apply
+
+DIGIT = (28, 28, 1)
+
+
+def recipe(name, *overrides):
+    module = import_module(f"jaxgan.experiments.{name}")
+    return build(apply(module.experiment, overrides, vars(module)))
+
+
+def dense(*widths):
+    return sum((inputs + 1) * outputs for inputs, outputs in pairwise(widths))
+
+
+def convolutions(size, *channels):
+    return sum(size**2 * inputs * outputs for inputs, outputs in pairwise(channels))
+
+
+def traced(experiment, shape):
+    """The shapes of the state after a step with each kind of phase, and of the step's metrics."""
+
+    def first_step():
+        labels = jnp.zeros((experiment.batch_size, 10)) if experiment.conditional else None
+        batch = jaxgan.Batch(jnp.zeros((experiment.batch_size, *shape)), labels)
+        phases = tuple(dict.fromkeys(experiment.updates(0)))
+        batches = [batch for phase in phases if phase.fresh]
+        return jaxgan.train_step(experiment, phases, jaxgan.init(experiment, batch), batches)
+
+    return jax.eval_shape(first_step)
+
+
+def counts(state):
+    return [sum(x.size for x in jax.tree.leaves(player.params)) for player in (state.generator, state.discriminator)]
+
+
+# An example's shape, and the parameters of G and of D. What is taken from a source's count is the biases that batch
+# normalisation would cancel. Where there is no count to quote, it is worked out from the layers.
+SIZES = {
+    "tfgan_mnist": (DIGIT, 6_659_809, 6_556_865),
+    "mlp_mnist": (DIGIT, 561_184, 534_273),
+    "quickdraw": (DIGIT, 837_377 - (3136 + 128 + 64 + 64), 720_833),
+    "cdcgan_mnist": (DIGIT, 7_065_211 - (1024 + 6272 + 128), 3_769_479 - (74 + 1024)),
+    "goodfellow_mnist": (DIGIT, 2_503_984, 1_231_441),
+    "goodfellow_cifar10": (
+        (32, 32, 3),
+        dense(100, 8000, 8000, 3072),
+        dense(3072, 5 * 1600) + dense(1600, 5 * 1600) + dense(1600, 1),
+    ),
+    "dcgan": (
+        (64, 64, 3),
+        dense(100, 4 * 4 * 512) + convolutions(5, 512, 256, 128, 64, 3) + 2 * (512 + 256 + 128 + 64) + 3,
+        convolutions(5, 3, 64, 128, 256, 512) + 64 + 2 * (128 + 256 + 512) + dense(4 * 4 * 512, 1),
+    ),
+    "wgan_dcgan": (
+        DIGIT,
+        convolutions(4, 100, 256, 128, 64, 1) + 2 * (256 + 128 + 64),
+        convolutions(4, 1, 64, 128, 256, 1) + 2 * (128 + 256),
+    ),
+    "wgan_mlp": (DIGIT, dense(100, 512, 512, 512, 784), dense(784, 512, 512, 512, 1)),
+    "wgan_gp_toy": ((2,), dense(2, 512, 512, 512, 2), dense(2, 512, 512, 512, 1)),
+    "goodfellow_1d": ((1,), dense(1, 4) + dense(1 + 4, 1), dense(1, 32, 32, 1)),
+    "quickstart": (
+        DIGIT,
+        32 * 256 + 256 * 1568 + convolutions(4, 32, 16, 8, 1) + 2 * (256 + 1568 + 16 + 8) + 1,
+        convolutions(4, 1, 16, 32) + 16 + 32 + 1568 * 256 + 2 * 256 + dense(256, 1),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", bundled())
+def test_at_full_size_a_step_traces_with_the_sources_parameter_counts(name):
+    shape, *expected = SIZES[name]
+    assert counts(traced(recipe(name), shape)[0]) == expected
+
+
+def order(experiment, step=100):
+    """A letter for each update: B for both players at once, and lower case on the data and noise of the last."""
+    phases = experiment.updates(step)
+    letters = ["B" if len(phase.players) == 2 else phase.players[0][0].upper() for phase in phases]
+    return "".join(letter if phase.fresh else letter.lower() for letter, phase in zip(letters, phases, strict=True))
+
+
+def test_the_order_of_updates_is_each_sources():
+    orders = {
+        "tfgan_mnist": "GD",
+        "quickdraw": "DdG",
+        **dict.fromkeys(["quickstart", "goodfellow_1d"], "DG"),
+        **dict.fromkeys(["mlp_mnist", "goodfellow_mnist", "goodfellow_cifar10"], "B"),
+        **dict.fromkeys(["dcgan", "cdcgan_mnist"], "Dgg"),
+        **dict.fromkeys(["wgan_mlp", "wgan_dcgan", "wgan_gp_toy"], "DDDDDG"),
+    }
+    assert {name: order(recipe(name)) for name in bundled()} == orders
+    wgan = recipe("wgan_dcgan")
+    assert [step for step in range(1100) if order(wgan, step) == 100 * "D" + "G"] == [*range(25), 500, 1000]
+    assert [phase.inference for phase in recipe("quickdraw").updates(0)] == [(), ("generator",), ()]
+
+
+def test_algorithm_1_is_an_override():
+    experiment = recipe("goodfellow_mnist", "updates=alternating", "updates.critic_steps=3", "loss=minimax")
+    assert order(experiment) == "DDDG" and experiment.loss is jaxgan.losses.minimax
+
+
+def narrowed(generator, discriminator=None):
+    settings = {"generator": generator, "discriminator": discriminator or generator}
+    return [f"{player}.network.{one}" for player, some in settings.items() for one in some.split()]
+
+
+SMALL = {
+    **dict.fromkeys(["quickstart", "tfgan_mnist"], narrowed("dense=8 channels=4,2")),
+    **dict.fromkeys(["mlp_mnist", "wgan_mlp", "wgan_gp_toy"], narrowed("hidden=8")),
+    **dict.fromkeys(["dcgan", "wgan_dcgan"], narrowed("channels=4,2")),
+    "cdcgan_mnist": narrowed("dense=8 channels=2", "dense=8 channels=2,2"),
+    "quickdraw": narrowed(
+        "channels=4,2 kernel_sizes=5,3 strides=2,1 transposed=False,False", "channels=2 kernel_sizes=3 strides=2"
+    ),
+    "goodfellow_mnist": [*narrowed("hidden=8"), "split=train"],
+    "goodfellow_cifar10": [*narrowed("hidden=8,8", "hidden=8"), "split=train"],
+}
+
+
+@pytest.fixture
+def trained():
+    """Three steps are not worth optimising, which is most of the time that they take."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield three_steps
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
+def three_steps(name, *overrides, scores=()):
+    """A narrow run of three steps on small digits, its log's one row, and its state by dotted path."""
+    small = ["data=mnist_5k", "max_examples=100", "image_size=14", "batch_size=8", "steps=3"]
+    run = jaxgan.train(name, "run", [*small, *SMALL[name], *(scores or ["evaluation=None"]), *overrides])
+    (row,) = logs.read(run.path / "metrics.jsonl")
+    assert run.sample(2).shape == (2, 14, 14, 1)
+    assert row["generator/gradient_norm"] > 0 and row["discriminator/gradient_norm"] > 0
+    arrays = checkpoints.restore(run.path / "checkpoints")[1]
+    return row, {".".join(path): array for path, array in arrays.items()}
+
+
+@pytest.mark.parametrize(
+    ("name", "updates"),
+    [
+        ("quickstart", [3, 3]),
+        ("tfgan_mnist", [3, 3]),
+        ("wgan_gp_toy", [3, 15]),
+        ("mlp_mnist", [3, 3]),
+        ("dcgan", [6, 3]),
+        ("cdcgan_mnist", [6, 3]),
+    ],
+)
+def test_three_steps_make_so_many_updates_of_each_player(trained, name, updates):
+    row, state = trained(name)
+    assert [state[f"{player}.optimizer.0.count"] for player in ("generator", "discriminator")] == updates
+    assert all(row[f"discriminator/{term}"] > 0 for term in recipe(name).discriminator.terms)
+
+
+@pytest.mark.parametrize("name", ["wgan_mlp", "wgan_dcgan"])
+def test_wgan_clips_the_critic_alone(trained, name):
+    _, state = trained(name, "updates.long_critic_steps=2")
+
+    def largest(player):
+        return max(abs(array).max() for path, array in state.items() if path.startswith(f"{player}.params"))
+
+    assert largest("discriminator") == np.float32(0.01) < largest("generator")
+
+
+def test_quickdraw_logs_accuracies_that_it_does_not_minimise(trained):
+    row, _ = trained("quickdraw")
+    for name in ("discriminator/real_accuracy", "discriminator/fake_accuracy", "generator/accuracy"):
+        assert 8 * row[name] in range(9)
+    assert row["discriminator/loss"] == pytest.approx(row["discriminator/real"] + row["discriminator/fake"])
+    record = SimpleNamespace(real_logits=jnp.array([1, 2, 3, -1]), fake_logits=jnp.array([-1, -2, -3, -4, 5]))
+    found = [f(record) for f in (quickdraw.reals_passed, quickdraw.fakes_caught, quickdraw.fakes_passed)]
+    assert found == pytest.approx([3 / 4, 4 / 5, 1 / 5])
+
+
+def test_quickdraws_layer_options():
+    options = narrowed(
+        "transposed=True,False,True,False strides=4,2,1,1 batch_norm=False dropout=0.1 activation=leaky_relu",
+        "batch_norm=True dropout=0 kernel_sizes=5,5,5,3",
+    )
+    state, _ = traced(recipe("quickdraw", *options), DIGIT)
+    assert counts(state) == [
+        dense(100, 4 * 4 * 64) + convolutions(5, 64, 128, 64, 64, 1) + 128 + 64 + 64 + 1,
+        720_833 - (25 - 9) * 128 * 128 + (2 - 1) * (64 + 128 + 128),
+    ]
+    assert {"ConvTranspose_0", "UpsampleConv_0", "ConvTranspose_1"} < set(state.generator.params)
+    with pytest.raises(jaxgan.InputError, match="one entry for each convolution"):
+        recipe("quickdraw", "generator.network.strides=2,2")
+
+
+def test_max_examples_cuts_a_folder_of_drawings_to_equal_shares(tmp_path):
+    for number, (name, count) in enumerate({"camel": 9, "cat": 7, "fish": 30}.items()):
+        np.save(tmp_path / name, np.full((count, 784), 10 + number, "uint8"))
+    cut = load(tmp_path, max_examples=12)
+    assert cut.summary.class_counts == (4, 4, 4) and (cut.examples[:, 0, 0, 0] == 10 + cut.labels).all()
+    assert "max_examples=12 leaves out the last 9" in str(cut)
+    assert len(load(tmp_path, max_examples=80_000)) == 21
+    assert load(tmp_path, max_examples=2, split="train[-5:]").labels.tolist() == [1, 2]
+    with pytest.raises(jaxgan.InputError, match="max_examples must be at least 1"):
+        load(tmp_path, max_examples=0)
+
+
+def test_goodfellows_generator_starts_at_the_mean_image(trained):
+    scores = ["evaluation.split=train[-20:]", "evaluation.count=64"]
+    row, state = trained("goodfellow_mnist", "generator.optimizer.learning_rate=0", scores=scores)
+    assert math.isfinite(row["scores/parzen"])
+    mean = load("mnist_5k", max_examples=100, image_size=14).examples.mean(axis=0).ravel() / 255
+    bias = state["generator.params.output.bias"]
+    assert mean.min() == 0 and bias.min() == pytest.approx(math.log(1e-7))
+    assert 1 / (1 + np.exp(-bias)) == pytest.approx(mean, abs=1e-6)
+
+
+def test_goodfellows_discriminator_is_maxout():
+    network, x = goodfellow_mnist.MaxoutDiscriminator((3,)), np.random.RandomState(0).randn(4, 6).astype("float32")
+    logits, variables = jax.jit(lambda: network.init_with_output(jax.random.key(0), x, None, False))()
+    first, last = (np.asarray(variables["params"][name]["kernel"]) for name in ("Dense_0", "output"))
+    assert -0.005 <= first.min() < -0.004 and 0.004 < first.max() <= 0.005
+    assert logits == pytest.approx(np.max([x @ piece for piece in np.split(first, 5, axis=1)], axis=0) @ last, 1e-4)
+
+
+def test_goodfellows_rate_falls_and_momentum_rises():
+    sgd = goodfellow_mnist.experiment.generator.optimizer()
+
+    @jax.jit
+    def update(count):  # with a gradient of 1 now, and a velocity of 1
+        state = jax.tree.map(lambda x: x + (count if x.dtype == "int32" else 1), sgd.init(jnp.zeros(())))
+        return sgd.update(jnp.ones(()), state)[0]
+
+    for epoch, momentum in {0: 0.5, 125: 0.6, 250: 0.7, 1000: 0.7}.items():
+        assert update(500 * epoch) == pytest.approx(-0.1 / 1.000004 ** (500 * epoch) * (1 + momentum), 1e-5)
+
+
+def test_cifar10_is_scaled_to_norm_55_and_samples_are_stretched(trained):
+    images = np.random.RandomState(0).randint(100, 152, (3, 8, 8, 3), "uint8")
+    images[2] = 9
+    pixels = goodfellow_cifar10.experiment.pixels
+    x = np.asarray(jax.jit(pixels.encode)(images))
+    assert np.linalg.norm(x.reshape(3, -1), axis=1) == pytest.approx([55, 55, 0], abs=1e-3)
+    assert x.mean(axis=(1, 2, 3)) == pytest.approx(0, abs=1e-4)
+    shown = np.asarray(jax.jit(pixels.decode)(x))
+    assert (shown[:2] == 5 * (images[:2] - 100)).all() and not shown[2].any()
+    trained("goodfellow_cifar10")
+
+
+def test_in_one_dimension_training_follows_the_theory():
+    experiment, x = recipe("goodfellow_1d"), np.linspace(-3, 4, 141, dtype="float32")
+
+    def after(steps):
+        """D's output, the two densities, and the Kolmogorov distance between them."""
+        run = jaxgan.train("goodfellow_1d", "run", [f"steps={steps}", "sample_every=3000"])
+        like = jax.eval_shape(lambda: jaxgan.init(experiment, jaxgan.Batch(jnp.zeros((1, 1)))))
+        params = checkpoints.unflatten(checkpoints.restore(run.path / "checkpoints")[1], like).discriminator.params
+        output = jax.nn.sigmoid(experiment.discriminator.network.apply({"params": params}, x[:, None], None, False))
+        fake = np.sort(run.sample(20_000)[:, 0])
+        distance = abs(norm.cdf(fake, 1, 0.5) - np.linspace(0, 1, len(fake))).max()
+        generated = np.histogram(fake, len(x), (-3.025, 4.025), density=True)[0]
+        return np.asarray(output), np.asarray(norm.pdf(x, 1, 0.5)), generated, distance
+
+    output, data, generated, distance = after(200)
+    assert distance > 0.3 and np.average(abs(output - 0.5), weights=data + generated) > 0.15
+    assert np.average(abs(output - data / (data + generated)), weights=data + generated) < 0.06
+    output, data, generated, distance = after(3000)
+    assert distance < 0.02 and np.average(abs(output - 0.5), weights=data + generated) < 0.02
+    values = [row["discriminator/loss"] for row in logs.read(Path("run/metrics.jsonl"))]
+    assert np.mean(values[-20:]) == pytest.approx(math.log(4), abs=0.005)
