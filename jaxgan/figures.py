@@ -27,7 +27,7 @@ def panels(rows: int, columns: int, size: tuple[float, float] = (4.4, 3.2)) -> t
 
 def curves(axes: Axes, lines: Mapping[str, np.ndarray], ylabel: str, window: int = 1, log: bool = False) -> None:
     """Plots each pair of steps and values. With a `window`, as a running median over a faint copy of the values."""
-    shown = []
+    shown: list[float] = []
     for index, (label, (steps, values)) in enumerate(lines.items()):
         colour, smooth = COLOURS[index % len(COLOURS)], running_median(values, window)
         if window > 1:
@@ -52,9 +52,9 @@ def legend(axes: Axes) -> None:
 
 
 def running_median(values: np.ndarray, window: int) -> np.ndarray:
-    """The median of the `window` values round each one. It narrows towards the ends, to stay centred."""
-    reaches = [min(window // 2, index, len(values) - 1 - index) for index in range(len(values))]
-    return np.array([np.median(values[index - reach : index + reach + 1]) for index, reach in enumerate(reaches)])
+    """The median of the `window` values round each one, or of those that there are, near an end."""
+    reach = window // 2
+    return np.array([np.median(values[max(index - reach, 0) : index + reach + 1]) for index in range(len(values))])
 
 
 def sheets(tiles: Mapping[str, np.ndarray], columns: int = 1, width: int = 1000) -> Figure:

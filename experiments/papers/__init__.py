@@ -4,9 +4,8 @@ A part trains its runs and measures them. Its figures and its rows of the table 
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -84,14 +83,14 @@ def one_run(_: Experiment) -> dict[str, list[str]]:
 
 @dataclass(frozen=True)
 class Part:
-    recipe: ModuleType  # a bundled experiment
+    experiment: str  # a bundled one
     measure: Callable[..., Numbers]  # from a `Trial` for each run, in order
     draw: Callable[[Numbers], dict[str, "Figure"]]  # by the end of the file's name, such as "samples.png"
     tabulate: Callable[[Numbers], list[Row]]
-    settings: dict[str, Any] = field(default_factory=dict)  # fields of the recipe, which the user can override
     # Each run's name and its own overrides. The user cannot override these, but they may follow `seed` and `steps`.
     runs: Callable[[Experiment], dict[str, list[str]]] = one_run
     dimensions: int | None = None  # of the vectors that the figures show; None for images
+    defaults: tuple[str, ...] = ()  # overrides of the experiment, which give way to the user's
 
 
 def closest(steps: Sequence[int], wanted: Sequence[int], last: int) -> list[int]:

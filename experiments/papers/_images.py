@@ -67,5 +67,5 @@ def tabulate_neighbours(numbers: Numbers, claim: str = "") -> list[Row]:
     ]
 
 
-def tabulate_frechet(value: np.ndarray) -> Row:
-    return Row("Fréchet distance at the end, in a small classifier's features (not FID)", "", value, ".2f")
+def tabulate_frechet(value: np.ndarray | float) -> Row:
+    return Row("Fréchet distance at the end, in a small classifier's features (not FID)", "", value, ".3g")

@@ -7,7 +7,6 @@ The sources show pictures and give no number. The bundled classifier judges whet
 """
 
 import numpy as np
-from jaxgan.experiments import cdcgan_mnist, dcgan
 from jaxgan.experiments.papers import Numbers, Part, Row, Trial, _images
 from matplotlib.figure import Figure
 
@@ -57,9 +56,9 @@ def tabulate_conditional(numbers: Numbers) -> list[Row]:
 
 
 parts = {
-    "colour": Part(dcgan, measure_colour, draw_colour, _images.tabulate_neighbours),
+    "colour": Part("dcgan", measure_colour, draw_colour, _images.tabulate_neighbours),
     "conditional": Part(
-        cdcgan_mnist,
+        "cdcgan_mnist",
         measure_conditional,
         draw_conditional,
         tabulate_conditional,

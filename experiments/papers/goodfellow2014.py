@@ -14,19 +14,16 @@ validation images. Sigma is the best on the first 1,000 of those. The test image
 from dataclasses import replace
 
 import numpy as np
-from jaxgan.experiments import goodfellow_1d, goodfellow_cifar10, goodfellow_mnist
 from jaxgan.experiments.papers import Numbers, Part, Row, Trial, _images
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxgan import Experiment, Run, figures, load
-from jaxgan.metrics import Evaluation, Parzen, RawPixels, parzen_likelihood
+from jaxgan.metrics import parzen_likelihood
 
 MOMENTS = (20, 200, 400, 3_000)
 POINTS, ARROWS = 20_000, 15
-PUBLISHED, CENTRES = 225, 10_000
-VALIDATION = Evaluation(features=RawPixels(), metrics={"parzen": Parzen()}, count=CENTRES, split="train[50000:52000]")
-VALIDATED = {"evaluation": VALIDATION, "evaluate_every": 40 * goodfellow_mnist.EPOCH}
+PUBLISHED = 225
 
 
 def moments(base: Experiment) -> dict[str, list[str]]:
@@ -81,8 +78,8 @@ def draw_1d(numbers: Numbers) -> dict[str, Figure]:
 
 
 def draw_arrows(axes: Axes, z: np.ndarray, x: np.ndarray) -> None:
-    in_place = {"angles": "xy", "scale_units": "xy", "scale": 1}
-    axes.quiver(z, np.zeros_like(z), x - z, np.ones_like(z), width=0.003, headwidth=7, headlength=9, **in_place)
+    arrows = (z, np.zeros_like(z), x - z, np.ones_like(z))
+    axes.quiver(*arrows, angles="xy", scale_units="xy", scale=1, width=0.003, headwidth=7, headlength=9)
     axes.set(ylim=(0, 1), xlabel="$x$ and $z$")
     axes.set_yticks([0, 1], ["$z$", "$x = G(z)$"])
     axes.spines[["left", "right"]].set_visible(False)
@@ -124,8 +121,9 @@ def tabulate_images(numbers: Numbers) -> list[Row]:
 
 def measure_mnist(trial: Trial) -> Numbers:
     experiment, curve = trial.experiment, trial.curve("scores/parzen")
-    run = load(trial.path, experiment, "best") if curve.size else trial.run
-    evaluation = experiment.evaluation or VALIDATION
+    run = load(trial.path, checkpoint="best") if curve.size else trial.run
+    evaluation = experiment.evaluation
+    assert evaluation is not None
     splits = ("test", evaluation.split or experiment.split)
     test, validation = (replace(experiment, split=split).load().examples for split in splits)
     # Not the samples that chose the checkpoint, whose luck would flatter it.
@@ -155,10 +153,10 @@ def tabulate_mnist(numbers: Numbers) -> list[Row]:
     ]
 
 
-mnist = Part(goodfellow_mnist, measure_mnist, draw_mnist, tabulate_mnist, VALIDATED)
+mnist = Part("goodfellow_mnist", measure_mnist, draw_mnist, tabulate_mnist)
 parts = {
-    "1d": Part(goodfellow_1d, measure_1d, draw_1d, tabulate_1d, runs=moments, dimensions=1),
+    "1d": Part("goodfellow_1d", measure_1d, draw_1d, tabulate_1d, runs=moments, dimensions=1),
     "mnist": mnist,
     "mnist_ema": replace(mnist, runs=lambda _: {"run": ["ema=0.999"]}),
-    "cifar10": Part(goodfellow_cifar10, lambda trial: measure_images(trial.run), draw_images, tabulate_images),
+    "cifar10": Part("goodfellow_cifar10", lambda trial: measure_images(trial.run), draw_images, tabulate_images),
 }

@@ -1,6 +1,8 @@
 """A Keras tutorial's dense GAN: the same 16 latents through 160 epochs.
 
-jaxgan reproduce mlp
+    jaxgan reproduce mlp
+
+The strip has a row for epoch 1, for every twentieth after it, and for the last.
 """
 
 import numpy as np
@@ -10,7 +12,6 @@ from jaxgan.experiments.papers._images import tabulate_frechet
 from matplotlib.figure import Figure
 
 from jaxgan import figures
-from jaxgan.metrics import Evaluation
 
 EPOCHS = (*range(1, 160, 20), 160)
 
@@ -39,5 +40,4 @@ def tabulate(numbers: Numbers) -> list[Row]:
     return [Row("Epochs", "160", numbers["epochs"][-1], ".4g"), tabulate_frechet(numbers["frechet"])]
 
 
-SCORED = {"evaluation": Evaluation(count=10_000), "evaluate_every": mlp_mnist.experiment.steps}
-parts = {"mnist": Part(mlp_mnist, measure, draw, tabulate, SCORED)}
+parts = {"mnist": Part("mlp_mnist", measure, draw, tabulate)}

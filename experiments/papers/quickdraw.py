@@ -7,7 +7,6 @@ Each layer's options are settings of the experiment `quickdraw`.
 """
 
 import numpy as np
-from jaxgan.experiments import quickdraw
 from jaxgan.experiments.papers import Numbers, Part, Row, Trial
 from jaxgan.experiments.papers._images import neighbours, samples, tabulate_neighbours
 from matplotlib.figure import Figure
@@ -55,4 +54,4 @@ def tabulate(numbers: Numbers) -> list[Row]:
     ]
 
 
-parts = {"sketches": Part(quickdraw, measure, draw, tabulate)}
+parts = {"sketches": Part("quickdraw", measure, draw, tabulate)}

@@ -8,15 +8,12 @@ article sampled with running batch statistics, and these pictures use fresh ones
 """
 
 import numpy as np
-from jaxgan.experiments import tfgan_mnist
 from jaxgan.experiments.papers import Numbers, Part, Row, Trial, closest
 from jaxgan.experiments.papers._images import tabulate_frechet
 from matplotlib.figure import Figure
 
 from jaxgan import Experiment, figures
-from jaxgan.metrics import Evaluation
 
-SCORED = {"evaluation": Evaluation(count=10_000), "evaluate_every": tfgan_mnist.experiment.steps}
 PLAYERS = {"generator": "generator", "critic": "discriminator"}
 
 
@@ -61,21 +58,26 @@ def measure_rate(*trials: Trial) -> Numbers:
         "moments": moments,
         "grids": images[:, moments, :3, :3],
         "frechet": [trial.final("scores/frechet") for trial in trials],
+        **{f"frechet_seed{trial.experiment.seed}": trial.curve("scores/frechet") for trial in trials},
     }
 
 
 def draw_rate(numbers: Numbers) -> dict[str, Figure]:
     seeds, steps, moments = [f"seed {seed}" for seed in numbers["seeds"]], numbers["steps"], numbers["moments"]
-    grids = {}
-    for seed, row, black in zip(seeds, numbers["grids"], numbers["black"], strict=True):
-        for moment, grid in zip(moments, row, strict=True):
-            grids[f"{seed}, step {steps[moment]:,}" + "\n(diverged)" * bool(np.isnan(black[moment]))] = grid
-    curves, (axes,) = figures.panels(1, 1, (5.5, 3.2))
-    axes.axhline(numbers["data_brightness"], color="black", linestyle="--", linewidth=1, label="data")
+    titles = [f"{seed}, step {steps[moment]:,}" for seed in seeds for moment in moments]
+    samples = figures.sheets(dict(zip(titles, np.concatenate(numbers["grids"]), strict=True)), columns=len(moments))
+    for axes, black in zip(samples.axes, numbers["black"][:, moments].flat, strict=True):
+        if np.isnan(black):
+            axes.text(1, 1, "diverged", ha="center", va="center")
+    curves, (left, right) = figures.panels(1, 2)
+    left.axhline(numbers["data_brightness"], color="black", linestyle="--", linewidth=1, label="data")
     lines = {seed: np.array([steps, values]) for seed, values in zip(seeds, numbers["brightness"], strict=True)}
-    figures.curves(axes, lines, "mean pixel (0 is black, 1 is white)")
-    axes.set_ylim(0, 1.15 * axes.get_ylim()[1])
-    return {"samples.png": figures.sheets(grids, columns=len(moments)), "brightness.png": curves}
+    figures.curves(left, lines, "mean pixel (0 is black, 1 is white)")
+    lines = {f"seed {seed}": numbers[f"frechet_seed{seed}"] for seed in numbers["seeds"]}
+    figures.curves(right, lines, "Fréchet distance")
+    for axes in (left, right):
+        axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
+    return {"samples.png": samples, "curves.png": curves}
 
 
 def tabulate_rate(numbers: Numbers) -> list[Row]:
@@ -88,6 +90,6 @@ def tabulate_rate(numbers: Numbers) -> list[Row]:
 
 
 parts = {
-    "tutorial": Part(tfgan_mnist, measure_tutorial, draw_tutorial, lambda x: [tabulate_frechet(x["frechet"])], SCORED),
-    "rate": Part(tfgan_mnist, measure_rate, draw_rate, tabulate_rate, SCORED, high_rates),
+    "tutorial": Part("tfgan_mnist", measure_tutorial, draw_tutorial, lambda x: [tabulate_frechet(x["frechet"])]),
+    "rate": Part("tfgan_mnist", measure_rate, draw_rate, tabulate_rate, high_rates),
 }

@@ -12,11 +12,11 @@ far longer. A mode is found if one of 2,500 samples lies within 3 deviations of 
 read the count with the share of such samples. The Swiss roll has no modes, and gets coverage and precision.
 """
 
+from dataclasses import replace
 from functools import partial
-from types import ModuleType
+from typing import Any
 
 import numpy as np
-from jaxgan.experiments import wgan_dcgan, wgan_gp_toy, wgan_mlp
 from jaxgan.experiments.papers import Numbers, Part, Row, Trial
 from jaxgan.experiments.papers._images import tabulate_frechet
 from matplotlib.axes import Axes
@@ -26,7 +26,8 @@ from jaxgan import Experiment, figures
 from jaxgan.metrics import Coverage, Evaluation, Modes, NearModes, Precision
 
 FILTER_STEPS = 101
-SEEDS, TOY_STEPS, POINTS = 5, 5_000, 2_500
+SEEDS, POINTS = 5, 2_500
+TOY_LENGTH = ("steps=5000", "sample_every=5000", "checkpoint_every=5000")
 SIDE = np.linspace(-3, 3, 96)
 NO_PENALTY = "discriminator.terms.gradient_penalty=None"
 CLIPPED = ["discriminator.clip=0.01"] + [
@@ -50,7 +51,7 @@ def measure_mnist(trial: Trial) -> Numbers:
     moments = trial.moments([1, 2, 5, 10, 20])
     return {
         "steps": moments["steps"],
-        "grids": np.array(moments["grids"])[:, :6, :6],
+        "grids": np.array(moments["grids"])[:, :5, :4],
         "estimate": (steps, -(real + fake)),
         "window": FILTER_STEPS // trial.experiment.log_every,
         "frechet": trial.curve("scores/frechet"),
@@ -72,7 +73,7 @@ def draw_mnist(numbers: Numbers) -> dict[str, Figure]:
     figure, (left, middle, right) = figures.panels(1, 3, (3.7, 3.1))
     figures.curves(left, {"": numbers["estimate"]}, "Wasserstein estimate", int(numbers["window"]))
     figures.curves(middle, {"": numbers["frechet"]}, "Fréchet distance")
-    middle.set(xlim=left.get_xlim(), ylim=(0, None))
+    middle.set(xlim=left.get_xlim(), ylim=(0, 1.05 * middle.get_ylim()[1]))
     estimate, (steps, frechet) = estimate_when_scored(numbers), numbers["frechet"]
     figure.colorbar(right.scatter(estimate, frechet, 18, steps), label="step", format="{x:,.0f}")
     right.set(xlabel="Wasserstein estimate", ylabel="Fréchet distance", ylim=middle.get_ylim())
@@ -80,7 +81,7 @@ def draw_mnist(numbers: Numbers) -> dict[str, Figure]:
     right.locator_params("x", nbins=4)
     right.spines[["top", "right"]].set_visible(False)
     grids = {f"step {step:,}": grid for step, grid in zip(numbers["steps"], numbers["grids"], strict=True)}
-    return {"estimate.png": figure, "samples.png": figures.sheets(grids, columns=len(grids))}
+    return {"estimate.png": figure, "samples.png": figures.sheets(grids, columns=len(grids), width=1200)}
 
 
 def tabulate_mnist(numbers: Numbers) -> list[Row]:
@@ -100,32 +101,40 @@ def methods_and_seeds(data: str, base: Experiment) -> dict[str, list[str]]:
     }
 
 
-def measure_toy(scores: list[str], *trials: Trial) -> Numbers:
-    """Scores have a row for each method. Pictures are of its first seed, and NaN if that diverged."""
-    plane = np.stack(np.meshgrid(SIDE, SIDE), axis=-1).reshape(-1, 2)
-    samples, critics = np.full((len(METHODS), POINTS, 2), np.nan), np.full((len(METHODS), len(plane)), np.nan)
-    for index, trial in enumerate(trials[::SEEDS]):
+def measure_toy(metrics: dict[str, Any], *trials: Trial) -> Numbers:
+    """Scores have a row for each method. Pictures are of its first seed. What diverged is NaN."""
+    data, plane = trials[0].experiment.load_data(), np.stack(np.meshgrid(SIDE, SIDE), axis=-1).reshape(-1, 2)
+    reference = replace(trials[0].experiment, split=f"test[:{POINTS}]").load()
+    scorer = Evaluation(metrics=metrics, count=POINTS).scorer(reference)
+    samples, critics = np.full((len(trials), POINTS, 2), np.nan), np.full((len(trials), len(plane)), np.nan)
+    scores = {name: np.full(len(trials), np.nan) for name in metrics}
+    for index, trial in enumerate(trials):
         if not trial.diverged:
-            samples[index], critics[index] = trial.run.sample(POINTS), trial.run.discriminate(plane)
+            samples[index] = trial.run.sample(POINTS)
+            critics[index] = trial.run.discriminate(plane) if index % SEEDS == 0 else np.nan
+            for name, score in scorer(samples[index]).items():
+                scores[name][index] = score.value
     return {
         "seeds": [trial.experiment.seed for trial in trials[:SEEDS]],
-        "data": trials[0].experiment.load_data().some(POINTS),
-        "samples": samples,
-        "critics": critics.reshape(-1, len(SIDE), len(SIDE)),
-        **{name: np.reshape([trial.final(f"scores/{name}") for trial in trials], (-1, SEEDS)) for name in scores},
+        "data": data.some(POINTS),
+        "all_modes": len(data.classes),
+        "samples": samples.reshape(-1, SEEDS, POINTS, 2),
+        "critics": critics[::SEEDS].reshape(-1, len(SIDE), len(SIDE)),
+        **{name: values.reshape(-1, SEEDS) for name, values in scores.items()},
     }
 
 
 def draw_toy(numbers: Numbers) -> dict[str, Figure]:
     critics, panels = figures.panels(1, len(METHODS), (3.7, 3.4))
-    for axes, method, samples, critic in zip(panels, METHODS, numbers["samples"], numbers["critics"], strict=True):
+    firsts = numbers["samples"][:, 0]
+    for axes, method, samples, critic in zip(panels, METHODS, firsts, numbers["critics"], strict=True):
         draw_critic(axes, critic)
-        axes.scatter(*samples.T, 2.5, figures.BLUE, linewidths=0, alpha=0.6, label="generated", zorder=3)
-        axes.scatter(*numbers["data"].T, 1.5, figures.ORANGE, linewidths=0, alpha=0.6, label="data", zorder=2)
+        axes.scatter(*samples.T, 2, figures.BLUE, linewidths=0, alpha=0.6, label="generated", zorder=3)
+        axes.scatter(*numbers["data"].T, 9, figures.ORANGE, linewidths=0, label="data", zorder=2)
         title = f"{method}, seed {numbers['seeds'][0]}" + ": diverged" * bool(np.isnan(samples).any())
         axes.set(title=title, xlim=(-3, 3), ylim=(-3, 3), aspect="equal", xlabel="$x_1$", ylabel="$x_2$")
     handles = panels[-1].get_legend_handles_labels()
-    critics.legend(*handles, loc="outside upper center", ncols=2, frameon=False, markerscale=4)
+    critics.legend(*handles, loc="outside upper center", ncols=2, frameon=False, markerscale=3)
 
     names = [name for name in SCORES if name in numbers]
     seeds, panels = figures.panels(1, len(names), (3.7, 2.8))
@@ -133,7 +142,7 @@ def draw_toy(numbers: Numbers) -> dict[str, Figure]:
         for index, values in enumerate(numbers[name]):
             axes.plot(index + np.linspace(-0.2, 0.2, SEEDS), values, "o", color=figures.BLUE, clip_on=False)
         axes.set(xlim=(-0.5, len(METHODS) - 0.5), xlabel="a point for each seed", ylabel=SCORES[name][0])
-        axes.set_ylim(0, max(1.05 * np.nanmax(numbers[name], initial=0), 1) if name == "modes" else 1)
+        axes.set_ylim(0, numbers["all_modes"] if name == "modes" else 1)
         axes.set_xticks(range(len(METHODS)), METHODS)
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(axis="y", alpha=0.25)
@@ -155,21 +164,14 @@ def tabulate_toy(numbers: Numbers) -> list[Row]:
     ]
 
 
-def on_mnist(recipe: ModuleType) -> Part:
-    scored = {"evaluation": Evaluation(), "evaluate_every": recipe.experiment.sample_every}
-    return Part(recipe, measure_mnist, draw_mnist, tabulate_mnist, scored)
-
-
-def on_toy(data: str, **metrics: Modes | NearModes | Coverage | Precision) -> Part:
-    evaluation = Evaluation(metrics=dict(metrics), count=POINTS, split=f"test[:{POINTS}]")
-    at_the_end = dict.fromkeys(("steps", "evaluate_every", "sample_every", "checkpoint_every"), TOY_STEPS)
-    measure, runs = partial(measure_toy, list(metrics)), partial(methods_and_seeds, data)
-    return Part(wgan_gp_toy, measure, draw_toy, tabulate_toy, {"evaluation": evaluation, **at_the_end}, runs, 2)
+def on_toy(data: str, **metrics: Any) -> Part:
+    measure, runs = partial(measure_toy, metrics), partial(methods_and_seeds, data)
+    return Part("wgan_gp_toy", measure, draw_toy, tabulate_toy, runs, dimensions=2, defaults=TOY_LENGTH)
 
 
 parts = {
-    "mlp": on_mnist(wgan_mlp),
-    "dcgan": on_mnist(wgan_dcgan),
+    "mlp": Part("wgan_mlp", measure_mnist, draw_mnist, tabulate_mnist),
+    "dcgan": Part("wgan_dcgan", measure_mnist, draw_mnist, tabulate_mnist),
     "gaussians8": on_toy("gaussians8", modes=Modes(), near=NearModes()),
     "gaussians25": on_toy("gaussians25", modes=Modes(), near=NearModes()),
     "swiss_roll": on_toy("swiss_roll", coverage=Coverage(), precision=Precision()),

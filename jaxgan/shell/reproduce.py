@@ -1,6 +1,5 @@
 """`jaxgan reproduce`: trains the parts of a paper, saves what they measure, and draws from that."""
 
-import dataclasses
 import json
 from collections.abc import Sequence
 from importlib import import_module
@@ -13,14 +12,15 @@ import numpy as np
 from jaxgan import figures, files
 from jaxgan.description import describe, differences
 from jaxgan.errors import Diverged, InputError, require, suggest
-from jaxgan.experiments.papers import Part, Trial
+from jaxgan.experiments.papers import Numbers, Part, Trial
 from jaxgan.experiments.papers._table import markdown
 from jaxgan.run.console import say, warn
 from jaxgan.run.experiment import WATCHING, Experiment
 from jaxgan.run.folder import RunFolder, summarise, summary_of
 from jaxgan.shell import bundled
 from jaxgan.shell.api import default_workdir, train
-from jaxgan.shell.overrides import apply, split
+from jaxgan.shell.overrides import split
+from jaxgan.shell.sources import execute
 
 _FOLLOWED = ("seed", "steps")  # a part's runs take theirs from these, so they can always be overridden
 _FIGURES_DEPEND_ON = set(WATCHING) - {"steps", "checkpoint_every"}
@@ -29,7 +29,8 @@ _RECORD = "record"  # the key, among a part's numbers, of the JSON that says how
 
 class _Plan(NamedTuple):
     experiment: Experiment
-    overrides: list[str]  # the run's own
+    overrides: tuple[str, ...]  # all of them
+    own: list[str]  # those that the part sets for this run
 
 
 def reproduce(name: str, workdir: Path | None, overrides: Sequence[str]) -> None:
@@ -42,18 +43,18 @@ def reproduce(name: str, workdir: Path | None, overrides: Sequence[str]) -> None
     plans = {key: _plan(f"{paper}/{key}", part, overrides) for key, part in parts.items()}
     for key, part in parts.items():
         folder = workdir / "runs" / f"{paper}_{key}"
-        trials = [_train(plan.experiment, folder / label) for label, plan in plans[key].items()]
+        trials = [_train(part, plan, folder / label) for label, plan in plans[key].items()]
         record = {
-            "experiment": part.recipe.__name__.rpartition(".")[2],
+            "experiment": part.experiment,
             "overrides": sorted(set(overrides)),
             "runs": [_facts(trial, plan) for trial, plan in zip(trials, plans[key].values(), strict=True)],
         }
-        try:
-            numbers = dict(part.measure(*trials))
-        except Diverged:  # nothing is left to measure, and the record says why
-            numbers = {}
-        with files.replacing(_numbers_path(workdir, paper, key)) as file:
-            np.savez_compressed(file, allow_pickle=False, **numbers, **{_RECORD: json.dumps(record)})
+        numbers, path = _measure(part, trials), _numbers_path(workdir, paper, key)
+        if not numbers and path.is_file() and (earlier := _read(path)[0]):
+            for ending in part.draw(earlier):  # a shorter run's figures must not stand for this one's
+                path.with_name(f"{path.stem}_{ending}").unlink(missing_ok=True)
+        with files.replacing(path) as file:
+            np.savez_compressed(file, **{**numbers, _RECORD: json.dumps(record)})
         redraw(f"{paper}/{key}", workdir)
 
 
@@ -85,17 +86,20 @@ def _find(name: str) -> tuple[str, dict[str, Part]]:
 
 
 def _plan(name: str, part: Part, overrides: Sequence[str]) -> dict[str, _Plan]:
-    names, given = vars(part.recipe), split(overrides)
+    path, given = bundled.find(part.experiment), split(overrides)
+
+    def planned(own: list[str]) -> _Plan:
+        merged = tuple(f"{key}={text}" for key, text in (split(part.defaults) | given | split(own)).items())
+        return _Plan(execute(path, merged)[0], merged, own)
+
     try:
-        recipe = dataclasses.replace(part.recipe.experiment, **part.settings)
-        base, plans = apply(recipe, overrides, names), {}
-        require(base.evaluation or not part.settings.get("evaluation"), "Its table needs scores. Leave evaluation on.")
+        base, plans = planned([]).experiment, {}
+        require(base.evaluation or not execute(path)[0].evaluation, "Its table needs scores. Leave evaluation on.")
         for label, own in part.runs(base).items():
             for fixed in split(own).keys() - _FOLLOWED:
                 clashes = [key for key in given if f"{fixed}.".startswith(f"{key}.")]
                 require(not clashes, f"Its runs set {fixed} themselves. Leave out {', '.join(clashes)}.")
-            merged = [f"{key}={text}" for key, text in (given | split(own)).items()]
-            plans[label] = _Plan(apply(recipe, merged, names), own)
+            plans[label] = planned(own)
         data = base.load_data().summary
         wanted = "images" if part.dimensions is None else f"vectors of {part.dimensions}"
         fits = data.is_images if part.dimensions is None else data.shape == (part.dimensions,)
@@ -105,17 +109,27 @@ def _plan(name: str, part: Part, overrides: Sequence[str]) -> dict[str, _Plan]:
     return plans
 
 
-def _train(experiment: Experiment, folder: Path) -> Trial:
+def _train(part: Part, plan: _Plan, folder: Path) -> Trial:
+    experiment = plan.experiment
     if (folder / "config.json").exists():
         # Training lets these change, but what it has logged and drawn already would not follow.
         watched = [entry for entry in describe(experiment) if entry.path.split(".")[0] in _FIGURES_DEPEND_ON]
         changes = differences(RunFolder(folder).read_config()["settings"], watched)
         require(not changes, f"{folder} holds another run: {summarise(changes)}.\nChoose another --workdir.")
     try:
-        return Trial(experiment, folder, train(experiment, folder))
+        return Trial(experiment, folder, train(part.experiment, folder, plan.overrides))
     except Diverged as error:
         warn(f"{folder}: {_first_line(error)} The table will say so.")
         return Trial(experiment, folder, error)
+
+
+def _measure(part: Part, trials: list[Trial]) -> Numbers:
+    try:
+        return part.measure(*trials)
+    except Diverged:
+        if not any(trial.diverged for trial in trials):
+            raise
+        return {}  # nothing is left to measure, and the table says why
 
 
 def _facts(trial: Trial, plan: _Plan) -> dict[str, Any]:
@@ -123,7 +137,7 @@ def _facts(trial: Trial, plan: _Plan) -> dict[str, Any]:
     data = summary_of(config)
     return {
         "name": trial.path.name,
-        "overrides": plan.overrides,
+        "overrides": plan.own,
         "seed": trial.experiment.seed,
         "steps": trial.experiment.steps,
         "diverged": _first_line(trial.outcome) if trial.diverged else None,
@@ -152,5 +166,6 @@ def _result(part: Part, path: Path) -> dict[str, Any] | None:
         return None
     numbers, record = _read(path)
     rows = part.tabulate(numbers) if numbers else []
-    values = [np.where(np.isfinite(row.measured), row.measured, None).tolist() for row in rows]  # JSON has no NaN
+    # JSON has no NaN.
+    values = [np.ma.masked_invalid(row.measured).tolist() for row in rows]
     return record | {"rows": [row._replace(measured=x)._asdict() for row, x in zip(rows, values, strict=True)]}
