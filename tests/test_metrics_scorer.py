@@ -125,6 +125,7 @@ def test_own_features_and_metric():
     ("settings", "message"),
     [
         ({"features": None}, "No bundled features suit"),
+        ({"features": None, "metrics": {"parzen": Parzen(), "kid": KID()}}, "Score it alone"),
         ({"features": MNIST}, "features is None, a network"),
         ({"metrics": {"frechet": Frechet}}, "metrics is a dict"),
         ({"metrics": {"score": ClassifierScore()}}, "from a classifier"),
@@ -159,6 +160,8 @@ def test_features_follow_the_data():
     assert suited("fashion_mnist test") == FashionMNIST() and suited("stacked_mnist train", 3) == StackedMNIST()
     assert suited("photos train") is suited("mnist photos train") is suited("quickdraw/cat train") is None
     assert not Evaluation().suits(REALS) and Evaluation(features=RawPixels()).suits(REALS)
+    digits = Dataset(REALS.examples, name="mnist train")
+    assert Evaluation(metrics={"p": Parzen()}).scorer(digits).protocols["p"]["features"] == "raw"
 
 
 def test_a_named_mixture_needs_no_settings():

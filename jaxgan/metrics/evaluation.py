@@ -16,6 +16,7 @@ from jaxgan.metrics.distances import KID, Frechet
 from jaxgan.metrics.extraction import extract, own_extractor, reference_features
 from jaxgan.metrics.features import Features
 from jaxgan.metrics.metric import Metric, check_whole, check_widths
+from jaxgan.metrics.parzen import Parzen
 from jaxgan.metrics.suiting import RawPixels, suited_features
 from jaxgan.settings import build
 
@@ -36,7 +37,7 @@ class Evaluation:
 
     Attributes:
         features: a feature network, `RawPixels()`, or a function of a uint8 batch. None stands for those that suit
-            the data: a bundled classifier for the sets that have one, and for vectors the vectors themselves.
+            the data: a bundled classifier for the sets that have one; for vectors, and for Parzen, `RawPixels()`.
         metrics: by name. Your own is a function of the fake and the real `Features`; lower is taken to be better
             unless it has `higher_is_better = True`. The first chooses the best checkpoint.
         count, seed: which samples are scored.
@@ -72,12 +73,21 @@ class Evaluation:
 
     def suits(self, data: Dataset | Summary) -> bool:
         """False where `features` is None and none are known to suit the data."""
-        summary = data.summary if isinstance(data, Dataset) else data
-        return self.features is not None or suited_features(summary) is not None
+        return self._features_for(data.summary if isinstance(data, Dataset) else data) is not None
 
     def scorer(self, reference: Dataset) -> "Scorer":
         """Loads the weights and finds the reference's features, so that whatever is missing is named now."""
         return Scorer(build(self), reference)
+
+    def _features_for(self, data: Summary) -> Any:
+        if self.features is not None:
+            return self.features
+        parzen = [isinstance(metric, Parzen) for metric in self.metrics.values()]
+        require(
+            all(parzen) or not any(parzen) or not data.is_images,
+            "Parzen is measured on pixels, and the other metrics are not. Score it alone, or name the features.",
+        )
+        return RawPixels() if all(parzen) else suited_features(data)
 
 
 class Scorer:
@@ -85,7 +95,7 @@ class Scorer:
 
     def __init__(self, evaluation: Evaluation, reference: Dataset) -> None:
         data, self._count = reference.summary, evaluation.count
-        features = suited_features(data) if evaluation.features is None else evaluation.features
+        features = evaluation._features_for(data)
         if features is None:
             raise InputError(f"No bundled features suit {data.name}. Choose some, such as Inception() or DINOv2().")
         is_bundled = type(features).__module__.startswith("jaxgan.") and not isinstance(features, RawPixels)

@@ -106,6 +106,8 @@ def _chosen(run: Run | None, against: Any, features: Any, metrics: Any) -> Evalu
         metrics = {name: _named("metric", name, METRICS | evaluation.metrics) for name in names}
     if features is None and "fid" in (metrics or ()) and "fid" not in evaluation.metrics:
         features, evaluation = "inception", Evaluation()
+    elif metrics is not None and _has_parzen(metrics) != _has_parzen(evaluation.metrics):
+        evaluation = Evaluation()  # its features, pixels, serve no other metric
     features = _named("feature network", features, FEATURES) if isinstance(features, str) else features
     return replace(
         evaluation,
@@ -113,6 +115,10 @@ def _chosen(run: Run | None, against: Any, features: Any, metrics: Any) -> Evalu
         metrics=evaluation.metrics if metrics is None else metrics,
         split=evaluation.split if against is None else None,
     )
+
+
+def _has_parzen(metrics: dict[str, Any]) -> bool:
+    return any(isinstance(metric, kinds.Parzen) for metric in metrics.values())
 
 
 def _named(kind: str, name: str, known: dict[str, Any]) -> Any:
