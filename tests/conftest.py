@@ -21,8 +21,9 @@ def pytest_addoption(parser):
 def shared_cache(tmp_path_factory, pytestconfig):
     """Keeps shared fixtures out of the user's cache, and compiles each program once. Subprocesses compile their own."""
     os.environ["JAXGAN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    platforms = ",".join(dict.fromkeys([pytestconfig.getoption("platform"), "cpu"]))  # callbacks need the CPU
     # The tolerances are those of float32, and several processes share an accelerator.
-    options = {"jax_platforms": pytestconfig.getoption("platform"), "jax_default_matmul_precision": "highest"}
+    options = {"jax_platforms": platforms, "jax_default_matmul_precision": "highest"}
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     for name, value in options.items():
         os.environ[name.upper()] = value

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -6,15 +7,26 @@ from helpers import finish, python, start
 import jaxgan
 
 
-@pytest.mark.parametrize("command", [[], ["list"], ["train"], ["sample"], ["data"]])
+@pytest.mark.parametrize("command", [[], ["list"], ["train"], ["sample"], ["data"], ["eval"], ["reproduce"]])
 def test_every_command_has_help_with_an_example(command):
     assert " ".join(["example:\n  jaxgan", *command]) in finish(start(*command, "--help"))
 
 
 def test_list_names_the_experiments_without_importing_jax():
     output = finish(python("-X", "importtime", "-m", "jaxgan", "list"))
-    assert "quickstart" in output and "tfgan_mnist     The TF-GAN" in output
+    assert "quickstart" in output and "tfgan_mnist         The TF-GAN" in output and "goodfellow2014" in output
     assert "jaxlib" not in output
+
+
+def test_compilations_are_cached_and_an_entry_that_was_cut_short_is_made_again(monkeypatch):
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR", raising=False)
+    monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    code = "from jaxgan.shell import process; process.tune(); import jax; jax.jit(lambda: 1 + jax.numpy.ones(2))()"
+    finish(python("-c", code))
+    (entry,) = Path(os.environ["JAXGAN_CACHE"]).glob("compiled/*/*-cache")
+    entry.write_bytes(entry.read_bytes()[:50])
+    next(entry.parent.glob("*-atime")).unlink()
+    assert "Error reading" not in finish(python("-c", code)) and entry.stat().st_size > 50
 
 
 def test_every_public_name_loads():

@@ -126,7 +126,7 @@ def test_an_error_in_a_late_phase_keeps_the_work_so_far():
         return (jaxgan.Phase(discriminator=True if step < 3 else ("ancor",)),)
 
     with pytest.raises(jaxgan.InputError, match="Did you mean anchor"):
-        jaxgan.train(replace(tiny_module.experiment, updates=updates), RUN)
+        jaxgan.train(replace(tiny_module.experiment, updates=updates, log_every=1), RUN)
     assert checkpoints.steps(RUN / "checkpoints") == [3]
 
 
@@ -144,7 +144,7 @@ def test_a_generator_that_cannot_sample_fails_before_training(train, tiny):
 
 
 def test_streamed_data_gives_the_same_run_and_the_same_resume(tiny, cli, straight, monkeypatch):
-    monkeypatch.setattr(feed, "MOST_RESIDENT_ON_CPU", 0)
+    monkeypatch.setattr(feed, "_room", lambda: 0)
     monkeypatch.setattr(feed, "ThreadPoolExecutor", lambda count: readers)
     readers = Mock(wraps=ThreadPoolExecutor(2))
     cli("train", tiny, "steps=7")

@@ -12,7 +12,7 @@ import tiny
 
 import jaxgan
 from jaxgan import L2, Alternating, Batch, GradientPenalty, InputError, Phase, Player, Simultaneous, losses
-from jaxgan.run.devices import programs
+from jaxgan.run.programs import pieces
 
 D, G = Phase(discriminator=True), Phase(generator=True)
 
@@ -83,7 +83,7 @@ def test_a_lazy_term_acts_only_in_its_phase():
 
 
 def test_a_warm_up_is_more_calls_of_the_same_programs():
-    short, long = (programs(Alternating(critic_steps=count)(0)) for count in (5, 100))
+    short, long = (pieces(Alternating(critic_steps=count)(0)) for count in (5, 100))
     assert set(short) == set(long) == {((D,), False), ((D, G), True)}
     assert [phase for program in long for phase in program.phases] == [D] * 100 + [G]
 
@@ -208,3 +208,19 @@ class Counter:
 def test_mistakes_are_named(game, phases, message):
     with pytest.raises(InputError, match=message):
         play(game, phases)
+
+
+def test_a_diagnostic_is_logged_and_not_minimised():
+    player = Player(Linear(), optax.sgd(0.1), diagnostics={"logit": lambda record: 5 * record.fake_logits.mean()})
+    state, metrics = play(dirac(discriminator=player, updates=Simultaneous()))
+    assert t_and_p(state) == pytest.approx((1.1, 0.9))
+    assert (metrics["discriminator/logit"], metrics["discriminator/loss"]) == (5, 1)
+
+
+def test_a_network_can_adapt_its_first_parameters_to_the_data():
+    class Centred(Point):
+        def adapt(self, params, mean):
+            return {"t": mean[0]}
+
+    game = dirac(generator=Player(Centred(), optax.sgd(0.1)))
+    assert jaxgan.init(game, Batch(jnp.array([[2.0], [6.0]]))).generator.params["t"] == 4

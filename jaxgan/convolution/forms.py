@@ -1,5 +1,6 @@
 """Ways to compute one convolution. Each is bilinear in the image and the kernel, so JAX can transpose it."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -68,24 +69,32 @@ def unstrided(form: Form) -> Form:
 
 def block_geometry(geometry: Geometry) -> Geometry:
     (x, w, y), strides, pads = geometry
-    lows = [-(-low // stride) for (low, _), stride in zip(pads, strides, strict=True)]
-    taps = [lows[i] + -(-(w[i] - pads[i][0]) // strides[i]) for i in (0, 1)]
-    size = [-(-x[1 + i] // strides[i]) for i in (0, 1)]
-    channels = x[3] * strides[0] * strides[1]
-    new_pads = tuple((lows[i], y[1 + i] + taps[i] - 1 - lows[i] - size[i]) for i in (0, 1))
-    return Geometry(((x[0], *size, channels), (*taps, channels, w[3]), y), (1, 1), new_pads)
+    size, taps, new_pads = [], [], []
+    for axis, stride in enumerate(strides):
+        image_lead, kernel_lead = _leads(geometry, axis)
+        size.append(math.ceil((image_lead + x[1 + axis]) / stride))
+        taps.append(math.ceil((kernel_lead + w[axis]) / stride))
+        low = (pads[axis][0] + kernel_lead - image_lead) // stride
+        new_pads.append((low, y[1 + axis] + taps[-1] - 1 - low - size[-1]))
+    channels = x[3] * math.prod(strides)
+    return Geometry(((x[0], *size, channels), (*taps, channels, w[3]), y), (1, 1), tuple(new_pads))
+
+
+def _leads(geometry: Geometry, axis: int) -> Pair:
+    """The zeros, ahead of the image or else of the kernel, that make the padding a whole number of blocks."""
+    low, stride, taps = geometry.pads[axis][0], geometry.strides[axis], geometry.shapes[W][axis]
+    return (0, -low % stride) if -low % stride <= -taps % stride else (low % stride, 0)
 
 
 def _on_blocks(form: Form, x: Array, w: Array, geometry: Geometry) -> Array:
     blocks, strides = block_geometry(geometry), geometry.strides
 
-    def folded(array: Array, axis: int, shape: Shape, leads: list[int]) -> Array:
-        pads = [(0, 0)] * 4
-        for i in (0, 1):
-            pads[axis + i] = (leads[i], shape[axis + i] * strides[i] - array.shape[axis + i] - leads[i])
-        split = (*shape[:axis], shape[axis], strides[0], shape[axis + 1], strides[1], -1)
-        return jnp.pad(array, pads).reshape(split).swapaxes(axis + 1, axis + 2).reshape(shape)
+    def folded(array: Array, operand: int, first: int) -> Array:
+        shape, pads = blocks.shapes[operand], [(0, 0)] * 4
+        for axis, stride in enumerate(strides):
+            lead = _leads(geometry, axis)[operand]
+            pads[first + axis] = (lead, shape[first + axis] * stride - array.shape[first + axis] - lead)
+        split = (*shape[:first], shape[first], strides[0], shape[first + 1], strides[1], -1)
+        return jnp.pad(array, pads).reshape(split).swapaxes(first + 1, first + 2).reshape(shape)
 
-    # Zeros ahead of the kernel make the padding a whole number of blocks.
-    leads = [-geometry.pads[i][0] % strides[i] for i in (0, 1)]
-    return form(folded(x, 1, blocks.shapes[X], [0, 0]), folded(w, 0, blocks.shapes[W], leads), blocks)
+    return form(folded(x, X, 1), folded(w, W, 0), blocks)

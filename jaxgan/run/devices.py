@@ -1,23 +1,23 @@
-"""`train_step` under pmap, on every local device. One device takes the same path as many."""
+"""`train_step` under pmap, on every local device."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxgan.data.dataset import Dataset
-from jaxgan.errors import Diverged, InputError, require
-from jaxgan.game.phases import Phase
+from jaxgan.errors import InputError, require
 from jaxgan.game.players import State
-from jaxgan.game.step import train_step
+from jaxgan.game.step import Metrics, train_step
 from jaxgan.run.experiment import Experiment
 from jaxgan.run.feed import Feed, take
+from jaxgan.run.programs import Piece, Program, Report, Table, pieces, repeat, streams
 from jaxgan.settings import build
 
 AXIS = "devices"
@@ -26,48 +26,13 @@ DETERMINISTIC = {"xla_gpu_deterministic_ops": True}
 _FASTER = {
     # Spares copies of donated parameters: 5% of a step of tfgan_mnist on jax 0.10.
     "xla_cpu_copy_insertion_use_region_analysis": True,
-    # The whole step as one CUDA graph, in which independent kernels overlap: a quarter of a step on digits.
-    "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,DYNAMIC_SLICE_FUSION,CONVOLUTION",
+    # A whole call as one CUDA graph, in which independent kernels overlap: a quarter of a step on digits.
+    "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,DYNAMIC_SLICE_FUSION,CONVOLUTION,WHILE",
     "xla_gpu_command_buffer_scheduling_mode": "CONCURRENT",
     "xla_gpu_graph_min_graph_size": 1,
 }
 # How often one call can repeat its program. On CPU, gradients inside a loop are many times slower.
 MOST_REPEATS = {"cpu": 1, "accelerator": 256}
-
-Table = dict[tuple[str, ...], Array]  # one entry, from the metrics' names to their values at each repeat
-
-
-class Program(NamedTuple):
-    """What one `train_step` does."""
-
-    phases: tuple[Phase, ...]
-    ends_step: bool
-
-
-class Report(NamedTuple):
-    """The metrics of one call, which stay on the device until they are read."""
-
-    steps: list[int]  # to which each repeat belongs, counting from 1
-    table: Table
-
-    def read(self, step: int) -> dict[str, float]:
-        """The last values, if they are of this step. Waits for the call, and makes sure that all are finite."""
-        ((names, table),) = self.table.items()
-        values = np.asarray(table)[: len(self.steps)]
-        for repeat in np.flatnonzero(~np.isfinite(values).all(axis=1)):
-            bad = [f"{name} is {x}" for name, x in zip(names, values[repeat], strict=True) if not np.isfinite(x)]
-            raise Diverged(f"{', '.join(bad)}.", self.steps[repeat])
-        return dict(zip(names, values[-1].tolist(), strict=True)) if self.steps[-1] == step else {}
-
-
-def programs(phases: Sequence[Phase]) -> list[Program]:
-    """Cuts a step wherever a fresh phase repeats: 100 critic updates are more repeats, not a longer program."""
-    groups: list[list[Phase]] = [[]]
-    for phase in phases:
-        if phase.fresh and phase in groups[-1]:
-            groups.append([])
-        groups[-1].append(phase)
-    return [Program(tuple(group), group is groups[-1]) for group in groups]
 
 
 def describe_devices() -> str:
@@ -90,12 +55,12 @@ class Stepper:
 
     def start(self, state: State) -> State:
         """Puts a state on the devices, and winds the data on to its step."""
-        self._feed.wind(stream for step in range(int(state.step)) for stream in _streams(self._updates(step)))
+        self._feed.wind(stream for step in range(int(state.step)) for stream in streams(pieces(self._updates(step))))
         return jax.device_put(state, self._everywhere)
 
     def prepare(self, state: State, steps: range) -> list[tuple[int, Program]]:
         """The programs of these steps, counting from 0. Traces those that are new, and starts to compile them."""
-        plan = [(step + 1, program) for step in steps for program in programs(self._updates(step))]
+        plan = [(step + 1, program) for step in steps for program in self._programs(step)]
         options = _FASTER | (DETERMINISTIC if self._experiment.deterministic else {})
         for _, program in plan:
             if program not in self._compiled:
@@ -114,7 +79,7 @@ class Stepper:
         for program, repeats in groups:
             for first in range(0, len(repeats), self.most_repeats):
                 some = repeats[first : first + self.most_repeats]
-                drawn = self._feed.draw(_streams(program.phases), len(some), self.most_repeats)
+                drawn = self._feed.draw(streams(program), len(some), self.most_repeats)
                 state, table = compiled[program](state, self._feed.resident, drawn, np.int32(len(some)))
                 # Simulated CPU devices deadlock when some tens of calls are queued.
                 jax.block_until_ready([report.table for report in reports[-4:-3]])
@@ -123,45 +88,31 @@ class Stepper:
 
     def check(self, state: State) -> None:
         """Traces the first step, for which the state's shapes are enough."""
-        for program in dict.fromkeys(programs(self._updates(0))):
+        for program in dict.fromkeys(self._programs(0)):
             self._lower(program, state)
+
+    def _programs(self, step: int) -> list[Program]:
+        """Where a program cannot loop, each piece of a step is a call of its own."""
+        whole = pieces(self._updates(step))
+        return [whole] if self.most_repeats > 1 else [(piece,) for piece in whole]
 
     def _lower(self, program: Program, state: State) -> Any:
         experiment = build(self._experiment)
+        # XLA computes a repeated pass only once, unless it holds a collective, as batch normalisation's does.
+        axis = AXIS if jax.local_device_count() > 1 else None
 
-        def step(state: State, resident: Any, drawn: Any, repeat: int | Array) -> tuple[State, Table]:
-            mine = [take(drawn, (repeat, batch)) for batch in range(len(_streams(program.phases)))]
+        def play(resident: Any, piece: Piece, state: State, drawn: Any) -> tuple[State, Metrics]:
+            mine = [take(drawn, index) for index in range(len(streams((piece,))))]
             pairs = mine if resident is None else [take(resident, rows) for rows in mine]
             batches = [experiment.batch(examples, labels, self._classes) for examples, labels in pairs]
-            state, found = train_step(
-                experiment, program.phases, state, batches, axis=AXIS, ends_step=program.ends_step
-            )
-            names, values = zip(*sorted(found.items()), strict=True)
-            return state, {names: jnp.stack(values)[None]}
+            return train_step(experiment, piece.phases, state, batches, axis=axis, ends_step=piece.ends_step)
 
-        def repeated(state: State, resident: Any, drawn: Any, count: Array) -> tuple[State, Table]:
-            if self.most_repeats == 1:
-                return step(state, resident, drawn, 0)
-            traced_once = jax.jit(step, inline=True)
-            (names,) = traced_once.eval_shape(state, resident, drawn, count)[1]
+        def call(state: State, resident: Any, drawn: Any, count: Array) -> tuple[State, Table]:
+            return repeat(partial(play, resident), program, state, drawn, count)
 
-            def body(repeat: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
-                state, table = traced_once(carry[0], resident, drawn, repeat)
-                return state, carry[1].at[repeat].set(table[names][0])
-
-            # The count is an argument: a loop compiled for another length could differ in its last bits.
-            empty = jnp.zeros((self.most_repeats, len(names)))
-            state, values = lax.fori_loop(jnp.int32(0), count, body, (state, empty))
-            return state, {names: values}
-
-        mapped = jax.pmap(repeated, AXIS, in_axes=(None, None, 0, None), out_axes=None, donate_argnums=0)
-        drawn = self._feed.like(len(_streams(program.phases)), self.most_repeats)
+        mapped = jax.pmap(call, AXIS, in_axes=(None, None, 0, None), out_axes=None, donate_argnums=0)
+        drawn = self._feed.like(len(streams(program)), self.most_repeats)
         return mapped.lower(state, self._feed.resident, drawn, np.int32(1))
-
-
-def _streams(phases: Sequence[Phase]) -> list[int]:
-    """The generator's own updates read a stream apart, so the discriminator sees all of every epoch."""
-    return [0 if phase.discriminator else 1 for phase in phases if phase.fresh]
 
 
 def _check_split(batch_size: int, devices: int) -> None:

@@ -20,9 +20,7 @@ class Feed:
     def __init__(self, dataset: Dataset, batch_size: int, seed: int, everywhere: NamedSharding) -> None:
         self._arrays = dataset.examples, dataset.labels
         self._batch_size, self._seed, self._devices = batch_size, seed, everywhere.num_devices
-        memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
-        fits = dataset.examples.nbytes <= (memory // 4 if memory else MOST_RESIDENT_ON_CPU)
-        self.resident = jax.device_put(self._arrays, everywhere) if fits else None
+        self.resident = jax.device_put(self._arrays, everywhere) if dataset.examples.nbytes <= _room() else None
         self._drawn: Counter[int] = Counter()  # batches, by stream
         self._readers = ThreadPoolExecutor(2)
         self._ahead: dict[tuple[int, int], Future[Any]] = {}
@@ -64,6 +62,11 @@ class Feed:
                 rows = self._rows(stream, later, 1).reshape(self._devices, -1)
                 self._ahead[stream, later] = self._readers.submit(take, self._arrays, rows)
         return self._ahead.pop((stream, number)).result()
+
+
+def _room() -> int:
+    memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+    return memory // 4 if memory else MOST_RESIDENT_ON_CPU
 
 
 def take(arrays: Any, rows: Any) -> Any:

@@ -18,10 +18,11 @@ from jaxgan.game.players import State
 from jaxgan.metrics.evaluation import Scorer
 from jaxgan.run import checkpoints
 from jaxgan.run.console import Progress, say
-from jaxgan.run.devices import DETERMINISTIC, Report, Stepper, describe_devices
+from jaxgan.run.devices import DETERMINISTIC, Stepper, describe_devices
 from jaxgan.run.experiment import PACING, Experiment
 from jaxgan.run.folder import Config, RunFolder, Source
 from jaxgan.run.logs import SCORES, Log
+from jaxgan.run.programs import Report
 from jaxgan.run.sampling import Sampler, Weights, weights_of
 from jaxgan.run.scores import Scoreboard, scorer_for
 from jaxgan.run.stopping import StopRequest, stop_requests

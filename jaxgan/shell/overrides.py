@@ -31,12 +31,12 @@ def apply(experiment: Any, overrides: Sequence[str], names: Names) -> Any:
 def _override(node: Any, given: dict[Key, str], above: Key, names: Names) -> Any:
     """Changes all of a node's children at once, so that it is never checked with half of its changes."""
     settings, changes, removed = children(node), {}, []
-    is_terms = above[-1:] == ("terms",)  # terms alone can be added and removed
+    is_open = above[-1:] in (("terms",), ("diagnostics",), ("metrics",))  # only these can be added and removed
     for name in dict.fromkeys(key[0] for key in given):
         here, text = (*above, name), given.get((name,))
         below = {key[1:]: text for key, text in given.items() if key[0] == name and key[1:]}
-        removes = is_terms and text is not None and text.lower() == "none"
-        if name not in settings and (not is_terms or text is None or removes):
+        removes = is_open and text is not None and text.lower() == "none"
+        if name not in settings and (not is_open or text is None or removes):
             raise InputError(f"There is no setting {'.'.join(here)}. {_hint(node, name, above)}")
         if removes:
             require(not below, f"{'.'.join(here)} is removed, so nothing under it can be set.")

@@ -1,0 +1,77 @@
+"""The accelerator path, on whatever runs the tests: many steps in one call, and bfloat16."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+import tiny as tiny_module
+from helpers import outcome, saved_state
+
+import jaxgan
+from jaxgan.run import checkpoints, devices, logs, loop
+
+CRITIC = ("updates.critic_steps=3", "checkpoint_every=100", "log_every=10")
+
+
+def repeat_up_to(monkeypatch, most):
+    monkeypatch.setattr(devices, "MOST_REPEATS", dict.fromkeys(devices.MOST_REPEATS, most))
+    monkeypatch.setattr(loop, "STRIDE_SECONDS", 1000)
+
+
+def arrays(run):
+    return checkpoints.restore(Path(run, "checkpoints")).arrays
+
+
+@pytest.mark.parametrize("overrides", [CRITIC[1:], CRITIC], ids=["one program", "two programs"])
+def test_a_compiled_loop_equals_single_steps_and_resumes_exactly(tiny, cli, monkeypatch, overrides):
+    repeat_up_to(monkeypatch, 1)
+    cli("train", tiny, *overrides, "--workdir", "single")
+    repeat_up_to(monkeypatch, 8)
+    cli("train", tiny, *overrides, "--workdir", "straight")
+    cli("train", tiny, *overrides, "steps=9", "--workdir", "resumed")
+    cli("train", tiny, *overrides, "--workdir", "resumed")
+    assert outcome(Path("resumed")) == outcome(Path("straight"))
+    looped, single = arrays("straight"), arrays("single")
+    for path, array in single.items():
+        np.testing.assert_allclose(looped[path], array, rtol=1e-3, atol=1e-5, err_msg=str(path))
+    rows = (logs.read(Path(run, "metrics.jsonl")) for run in ("straight", "single"))
+    for ours, theirs in zip(*rows, strict=True):
+        assert ours == pytest.approx(theirs, rel=1e-3, abs=1e-5)
+
+
+def test_a_nan_inside_a_call_is_named_by_its_step(tiny, cli, monkeypatch):
+    repeat_up_to(monkeypatch, 8)
+    output = cli("train", tiny, *CRITIC[1:], "discriminator.terms.anchor.fail_at=6", code=3)
+    assert "diverged at step 6: discriminator/anchor is nan" in output
+
+
+def test_strides_grow_and_end_wherever_something_is_due(monkeypatch):
+    monkeypatch.setattr(loop, "STRIDE_SECONDS", 1000)
+    experiment = replace(tiny_module.experiment, steps=45, log_every=20, checkpoint_every=30)
+    assert [steps.stop for steps in loop._strides(experiment, 0, most=8)] == [1, 3, 7, 15, 20, 28, 30, 38, 40, 45]
+    monkeypatch.setattr(loop, "STRIDE_SECONDS", 0)
+    assert {len(steps) for steps in loop._strides(experiment, 0, most=8)} == {1}
+
+
+def test_bfloat16_is_close_keeps_a_float32_state_and_resumes_exactly(tiny, cli):
+    cli("train", tiny, "--workdir", "float32")
+    for workdir, steps in (("straight", 20), ("resumed", 7), ("resumed", 20)):
+        cli("train", tiny, "precision=bfloat16", f"steps={steps}", "--workdir", workdir)
+    assert outcome(Path("resumed")) == outcome(Path("straight"))
+    assert saved_state(Path("straight")) != saved_state(Path("float32"))
+    assert {array.dtype.name for array in arrays("straight").values()} == {"float32", "int32", "uint32"}
+    narrow, wide = (logs.read(Path(run, "metrics.jsonl"))[0] for run in ("straight", "float32"))
+    assert narrow == pytest.approx(wide, rel=0.05, abs=2e-3)
+
+
+def test_bfloat16_reaches_every_product_and_convolution():
+    from jaxgan.experiments.quickstart import experiment
+
+    game, batch = replace(experiment, precision="bfloat16"), jaxgan.Batch(np.zeros((2, 8, 8, 1), "float32"))
+    state = jax.eval_shape(lambda: jaxgan.init(game, batch))
+    traced = jax.make_jaxpr(lambda state: jaxgan.train_step(game, game.updates(0), state, [batch] * 2))(state)
+    products = [eqn for eqn in traced.eqns if eqn.primitive.name in ("dot_general", "jaxgan_conv")]
+    assert len(products) > 20
+    assert {eqn.invars[0].aval.dtype.name for eqn in products if eqn.outvars[0].aval.shape} == {"bfloat16"}
