@@ -109,8 +109,8 @@ def test_a_run_gives_its_latents_and_both_networks():
     np.testing.assert_array_equal(run.generate(run.latents(70, seed=3)[::-1]), run.sample(70, seed=3)[::-1])
     params = checkpoints.under(checkpoints.restore(Path("run/checkpoints")).arrays, "discriminator", "params")
     x = tiny.images[:5].reshape(5, -1) / 127.5 - 1
-    hidden = np.tanh(x @ params["Dense_0", "kernel"] + params["Dense_0", "bias"])
-    expected = hidden @ params["Dense_1", "kernel"][:, 0] + params["Dense_1", "bias"]
+    hidden = np.tanh(x @ params["Dense_1", "kernel"] + params["Dense_1", "bias"])
+    expected = hidden @ params["Dense_0", "kernel"][:, 0] + params["Dense_0", "bias"]
     np.testing.assert_allclose(run.discriminate(tiny.images[:5]), expected, atol=1e-5)
     with pytest.raises(jaxgan.InputError, match="uint8"):
         run.discriminate(tiny.images / 255)

@@ -1,7 +1,8 @@
 """From a generator's weights to images. Grids in training and samples after it all come from here."""
 
-from collections.abc import Iterator
-from functools import cached_property, partial
+from collections.abc import Iterable, Iterator
+from functools import cached_property, lru_cache, partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -23,7 +24,7 @@ from jaxgan.run.experiment import Experiment
 from jaxgan.settings import build
 
 CHUNK = 64  # images are always made this many at a time, so image i of a seed is the same whatever the count
-MEASURING_CHUNKS = 16
+MEASURING_CHUNKS, AHEAD = 16, 16
 WALK_STOPS, WALK_FRAMES = 5, 16
 GRID_SIDE, POINTS = 10, 2_000
 
@@ -42,6 +43,11 @@ class Latents(NamedTuple):
 def weights_of(state: State) -> Weights:
     """The generator that is sampled: the average of its parameters, where there is one."""
     return Weights(state.generator.params if state.ema is None else state.ema, state.generator.stats)
+
+
+@lru_cache(maxsize=1)
+def _sampling_key(seed: int) -> Array:
+    return derive(jax.random.key(np.uint32(seed)), "sample")
 
 
 def _restored(state: Arrays, params: Arrays, player: str, like: Weights) -> Weights:
@@ -93,18 +99,21 @@ class Sampler:
             return weights
         key = derive(jax.random.key(0), "statistics")
         found = [self._measure(weights, self._draw(key, chunk, None)) for chunk in range(MEASURING_CHUNKS)]
-        stats = jax.tree.map(lambda *xs: np.mean(xs, axis=0) if is_float(xs[0]) else xs[0], *found)
+        stats = jax.tree.map(lambda *xs: np.mean(xs, axis=0) if is_float(xs[0]) else xs[0], *jax.device_get(found))
         return Weights(weights.params, jax.device_put(stats, jax.local_devices()[0]))
 
     def latents(self, seed: int, chunk: int, labels: np.ndarray | None = None) -> Latents:
         """The inputs of one chunk of a seed's images. Labels that are not given follow the data's."""
-        return self._draw(derive(jax.random.key(np.uint32(seed)), "sample"), chunk, labels)
+        return self._draw(_sampling_key(seed), chunk, labels)
 
-    def images(self, weights: Weights, latents: Latents) -> np.ndarray:
-        images, finite = self._generate(weights, latents)
-        if not finite:
-            raise Diverged("The generator's samples are not finite.")
-        return np.asarray(images)
+    def images(self, weights: Weights, latents: Iterable[Latents]) -> Iterator[np.ndarray]:
+        """Starts several chunks before it reads any, so that the device does not wait for the host."""
+        latents = iter(latents)
+        while started := [self._generate(weights, some) for some in islice(latents, AHEAD)]:
+            for images, finite in jax.device_get(started):
+                if not finite:
+                    raise Diverged("The generator's samples are not finite.")
+                yield images
 
     def chunks(
         self, weights: Weights, count: int, seed: int, labels: np.ndarray | None, z: np.ndarray | None = None
@@ -114,9 +123,13 @@ class Sampler:
         def filled(rows: np.ndarray) -> Any:
             return np.resize(rows[:CHUNK], (CHUNK, *rows.shape[1:]))
 
-        for chunk, first in enumerate(range(0, count, CHUNK)):
-            latents = self.latents(seed, chunk, None if labels is None else filled(labels[first:]))
-            yield self.images(weights, latents if z is None else latents._replace(z=filled(z[first:])))[: count - first]
+        def inputs(first: int) -> Latents:
+            latents = self.latents(seed, first // CHUNK, None if labels is None else filled(labels[first:]))
+            return latents if z is None else latents._replace(z=filled(z[first:]))
+
+        firsts = range(0, count, CHUNK)
+        for first, images in zip(firsts, self.images(weights, map(inputs, firsts)), strict=True):
+            yield images[: count - first]
 
     def picture(self, weights: Weights, dataset: Dataset) -> np.ndarray:
         """From the same latents each time: a grid, with a class for each row if there are classes."""
@@ -140,7 +153,7 @@ class Sampler:
             for t in np.arange(WALK_FRAMES) / WALK_FRAMES:
                 trios = zip(stops[0], starts, ends, strict=True)
                 moved = [first._replace(z=(1 - t) * a.z + t * b.z) for first, a, b in trios]
-                yield np.concatenate([self.images(weights, latents) for latents in moved])[:count]
+                yield np.concatenate(list(self.images(weights, moved)))[:count]
 
     @cached_property
     def _like(self) -> Weights:
