@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from jaxgan.files import replacing
@@ -38,8 +38,9 @@ def curves(axes: Axes, lines: Mapping[str, np.ndarray], ylabel: str, window: int
         axes.set_yscale("log")
     elif window > 1 and shown and np.ptp(shown):  # so that one spike cannot flatten all the rest
         axes.set_ylim(min(shown) - np.ptp(shown) / 8, max(shown) + np.ptp(shown) / 8)
-    axes.set(xlabel="step", ylabel=ylabel, xlim=(0, None))
-    axes.xaxis.set(major_locator=MaxNLocator(5, integer=True), major_formatter=StrMethodFormatter("{x:,.0f}"))
+    axes.set(xlabel="step", ylabel=ylabel + "\n(running median)" * (window > 1), xlim=(0, None))
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     if len(lines) > 1:
@@ -113,8 +114,9 @@ def save(figure: Figure, path: Path) -> None:
     ys, xs = np.nonzero((pixels < 255).any(axis=-1))
     pixels = pixels[ys.min() : ys.max() + 1, xs.min() : xs.max() + 1]
     image = Image.fromarray(np.pad(pixels, ((8, 8), (8, 8), (0, 0)), constant_values=255))
+    if not np.ptp(pixels, axis=-1).any():
+        image = image.convert("L")
+    elif path.suffix == ".png" and not any(axes.images for axes in figure.axes):
+        image = image.quantize()  # a plot loses nothing in 256 colours but half its size
     with replacing(path) as file:
-        if path.suffix == ".jpg":
-            image.save(file, "JPEG", quality=92, subsampling=0, optimize=True)
-        else:
-            (image if np.ptp(pixels, axis=-1).any() else image.convert("L")).save(file, "PNG", optimize=True)
+        image.save(file, "JPEG" if path.suffix == ".jpg" else "PNG", optimize=True, quality=90, subsampling=0)

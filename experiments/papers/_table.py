@@ -24,7 +24,8 @@ def markdown(table: Json) -> str:
 
 
 def _values(name: str, part: Json) -> Iterator[tuple[str, ...]]:
-    overrides = _settings(part["overrides"])
+    shared = set.intersection(*(set(run["overrides"]) for run in part["runs"]))
+    overrides = _settings(sorted({*part["overrides"], *shared}))
     for row in part["rows"]:
         yield name, row["quantity"], row["published"] or "none", _measured(row), overrides
     for run in part["runs"]:

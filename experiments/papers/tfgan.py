@@ -30,7 +30,7 @@ def measure_tutorial(trial: Trial) -> Numbers:
 def draw_tutorial(numbers: Numbers) -> dict[str, Figure]:
     grids = {f"step {step:,}": grid for step, grid in zip(numbers["steps"], numbers["grids"], strict=True)}
     losses, axes = figures.panels(1, 3, (3.6, 3))
-    figures.curves(axes[0], {name: numbers[f"{name}_loss"] for name in PLAYERS}, "loss")
+    figures.curves(axes[0], {name: numbers[f"{name}_loss"] for name in PLAYERS}, "loss", window=5)
     figures.curves(axes[1], {name: numbers[f"{name}_norm"] for name in PLAYERS}, "gradient norm", log=True)
     figures.curves(axes[2], {"critic": numbers["penalty"]}, "gradient penalty", log=True)
     return {"samples.png": figures.sheets(grids, columns=3), "losses.png": losses}

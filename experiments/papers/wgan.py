@@ -152,7 +152,7 @@ def draw_toy(numbers: Numbers) -> dict[str, Figure]:
 def draw_critic(axes: Axes, values: np.ndarray) -> None:
     if np.ptp(values) > 0:  # neither constant nor NaN
         shades = axes.contourf(SIDE, SIDE, values, 12, cmap="Greys_r", alpha=0.45)
-        axes.figure.colorbar(shades, cax=axes.inset_axes((1.03, 0, 0.04, 1)), label="critic's output", format="%.2g")
+        axes.figure.colorbar(shades, cax=axes.inset_axes((1.03, 0, 0.04, 1)), label="critic's output", format="%g")
 
 
 def tabulate_toy(numbers: Numbers) -> list[Row]:
