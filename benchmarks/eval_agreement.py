@@ -6,6 +6,8 @@
 FAKE and REAL are folders of a few hundred PNG files each, of one size. Each side reads the files for itself. Without
 --weights both download the standard Inception; eval_stand_in.py makes a file for where they cannot. The exit code is
 1 if features differ by more than 1e-4 of an image's largest, or a score by more than 0.1% (KID: or 1e-6).
+
+Use plain grey or RGB files: jaxgan applies colour profiles, transparency and EXIF orientation, and the others do not.
 """
 
 import argparse
@@ -24,10 +26,8 @@ from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorIncepti
 from torch_fidelity.metric_fid import fid_features_to_statistics, fid_statistics_to_metric
 from torchvision import transforms
 
-from jaxgan.data.spec import DataSpec
-from jaxgan.metrics import KID, ClassifierScore, Evaluation, Features, Frechet, Precision, Recall
-from jaxgan.metrics.dinov2 import DINOv2
-from jaxgan.metrics.inception import Inception
+import jaxgan
+from jaxgan.metrics import KID, ClassifierScore, DINOv2, Features, Frechet, Inception, Precision, Recall
 
 
 class Row(NamedTuple):
@@ -85,8 +85,7 @@ def jaxgan_side(network: Any, metrics: dict[str, Any], fake: str, real: str) -> 
         seen.append(fake)
         return 0
 
-    fakes, reals = (DataSpec(data=folder).load() for folder in (fake, real))
-    scores = Evaluation(features=network, metrics=metrics | {"": keep}, count=len(fakes)).scorer(reals)(fakes.examples)
+    scores = jaxgan.evaluate(fake, real, features=network, metrics=metrics | {"kept": keep})
     return {name: scores[name].value for name in metrics}, seen[0]
 
 
