@@ -7,9 +7,12 @@ for a CPU.
     jaxgan train goodfellow_cifar10 generator.network.hidden=1000,1000 discriminator.network.hidden=200,200
 
 The networks see each image centred and scaled to norm 55. That cannot be undone, so each sample is stretched
-from black to white. Expect noise for a long while, and then blurs of colour.
+from black to white. Expect noise, and then blurs of colour.
 
-The departures are those of `goodfellow_mnist`. The source gives no length: this is 100 epochs.
+Departures, besides those of `goodfellow_mnist`. With the source's settings a run overflowed within 200 steps: its
+generator starts with one fixed pattern, many times the size of the data. So gradients are clipped to norm 1, the
+sigmoids are centred, and the last layer starts on (-0.05, 0.05), a tenth of the source's range. The settings
+`max_norm`, `centred` and `output_bound` undo these. The source gives no length: this is 100 epochs.
 """
 
 import math
@@ -17,6 +20,7 @@ from dataclasses import dataclass
 
 import flax.linen as nn
 import jax.numpy as jnp
+import optax
 from jax import Array
 from jaxgan.experiments.goodfellow_mnist import MaxoutDiscriminator, annealed_sgd, dense
 
@@ -46,22 +50,27 @@ class EqualContrast:
 
 class Generator(nn.Module):
     hidden: tuple[int, int] = (8000, 8000)
+    output_bound: float = 0.05  # of the last layer's first weights
+    centred: bool = True  # takes 1/2 from the sigmoids, whose constant part makes one large pattern in every sample
 
     @nn.compact
     def __call__(self, z: Array, labels: Array | None, shape: tuple[int, ...], train: bool) -> Array:
         x = nn.relu(dense(self.hidden[0], 0.05)(with_labels(z, labels)))
         x = nn.sigmoid(dense(self.hidden[1], 0.05)(x))
-        return dense(math.prod(shape), 0.5, "output")(x).reshape(-1, *shape)
+        x = x - 0.5 if self.centred else x
+        return dense(math.prod(shape), self.output_bound, "output")(x).reshape(-1, *shape)
+
+
+def clipped_sgd(learning_rate: float, max_norm: float = 1.0) -> optax.GradientTransformation:
+    return optax.chain(optax.clip_by_global_norm(max_norm), annealed_sgd(learning_rate, ramp=250 * EPOCH))
 
 
 experiment = Experiment(
     data="cifar10",
     split="train[:40000]",
     pixels=EqualContrast(),  # type: ignore[arg-type]
-    generator=Player(Generator(), Call(annealed_sgd, learning_rate=0.025, ramp=250 * EPOCH)),
-    discriminator=Player(
-        MaxoutDiscriminator((1600, 1600)), Call(annealed_sgd, learning_rate=0.025 / 2, ramp=250 * EPOCH)
-    ),
+    generator=Player(Generator(), Call(clipped_sgd, learning_rate=0.025)),
+    discriminator=Player(MaxoutDiscriminator((1600, 1600)), Call(clipped_sgd, learning_rate=0.025 / 2)),
     loss=losses.non_saturating,
     latent=Normal(100),
     updates=Simultaneous(),
