@@ -4,8 +4,9 @@ Source: Algorithm 1 of Arjovsky et al. 2017, with the networks and the critic's 
 
     jaxgan train wgan_mlp
 
-Minus `discriminator/loss` is the estimate of the Wasserstein distance, up to a factor. Expect it to fall as the
-digits take shape. It is noisy, so it is logged densely, for a running median.
+Expect blurred digits within 2,000 steps. Minus `discriminator/loss` is the estimate of the Wasserstein distance, up
+to a factor. The paper has it fall as samples improve, though here it rises at first. It is noisy, so it is logged
+densely, for a running median.
 
 Departures. The paper trains on bedrooms at 64x64, for far longer. Biases start at 0, not at random.
 """
