@@ -60,7 +60,8 @@ class Unit(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        x = nn.Conv(self.width, self.window, self.stride, self.padding, use_bias=False, name="conv")(x)
+        settings = (self.width, self.window, self.stride, self.padding)
+        x = nn.Conv(*settings, use_bias=False, conv_general_dilated=_convolve, name="conv")(x)
         return nn.relu(nn.BatchNorm(use_running_average=True, epsilon=1e-3, name="bn")(x))
 
 
@@ -137,6 +138,12 @@ def _branch(x: Array, name: str, *units: tuple[Any, ...]) -> Array:
 
 def _join(*branches: Array) -> Array:
     return jnp.concatenate(branches, axis=-1)
+
+
+def _convolve(x: Array, kernel: Array, *args: Any, **kwargs: Any) -> Array:
+    if kernel.shape[:2] == (1, 1):  # faster on CPU as a matrix product
+        return (x.reshape(-1, x.shape[-1]) @ kernel[0, 0]).reshape(*x.shape[:-1], -1)
+    return jax.lax.conv_general_dilated(x, kernel, *args, **kwargs)
 
 
 def _max_pool(x: Array, stride: int = 1) -> Array:
