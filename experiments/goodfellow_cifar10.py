@@ -12,7 +12,7 @@ from black to white. Expect noise, and then blurs of colour.
 Departures, besides those of `goodfellow_mnist`. With the source's settings a run overflowed within 200 steps: its
 generator starts with one fixed pattern, many times the size of the data. So gradients are clipped to norm 1, the
 sigmoids are centred, and the last layer starts on (-0.05, 0.05), a tenth of the source's range. The settings
-`max_norm`, `centred` and `output_bound` undo these. The source gives no length: this is 100 epochs.
+`max_norm`, `centred` and `output_bound` undo these. The source gives no length: this is 50 epochs.
 """
 
 import math
@@ -75,7 +75,7 @@ experiment = Experiment(
     latent=Normal(100),
     updates=Simultaneous(),
     batch_size=100,
-    steps=100 * EPOCH,
+    steps=50 * EPOCH,
     log_every=EPOCH // 2,
     sample_every=5 * EPOCH,
     checkpoint_every=25 * EPOCH,  # each is a gigabyte

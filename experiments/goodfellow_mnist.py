@@ -12,7 +12,7 @@ the best checkpoint by it is kept. On a smaller data set, add `split=train evalu
 
 Departures. The source halves the discriminator's loss. Here its rate is halved instead, which under SGD is the
 same, so `discriminator/loss` is minus the paper's value V. Momentum rises at each update, not at each epoch.
-The source gives no length: this is 1,000 epochs.
+The source gives no length: this is 1,400 epochs.
 """
 
 import math
@@ -95,7 +95,7 @@ experiment = Experiment(
     latent=Uniform(100, bound=math.sqrt(3)),
     updates=Simultaneous(),
     batch_size=100,
-    steps=1_000 * EPOCH,
+    steps=1_400 * EPOCH,
     log_every=2 * EPOCH,
     sample_every=20 * EPOCH,
     checkpoint_every=40 * EPOCH,

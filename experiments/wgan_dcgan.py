@@ -1,6 +1,7 @@
 """The Wasserstein GAN with weight clipping, and convolutional networks, on MNIST.
 
-Source: Arjovsky et al. 2017. This is `wgan_mlp` with the DCGAN of their code: 4x4 kernels and no biases.
+Source: Arjovsky et al. 2017. This is `wgan_mlp` with the paper's own pixels and rates, and the DCGAN of their
+code: 4x4 kernels and no biases.
 
     jaxgan train wgan_dcgan
 
@@ -15,13 +16,15 @@ from dataclasses import replace
 
 from jaxgan.experiments import wgan_mlp
 
+from jaxgan import Pixels, Player
 from jaxgan.networks import DCGANDiscriminator, DCGANGenerator
 
 base = wgan_mlp.experiment
 
 experiment = replace(
     base,
-    generator=replace(base.generator, network=DCGANGenerator((256, 128, 64), kernel_size=4, use_bias=False)),
+    pixels=Pixels(),
+    generator=Player(DCGANGenerator((256, 128, 64), kernel_size=4, use_bias=False), wgan_mlp.optimizer()),
     discriminator=replace(
         base.discriminator, network=DCGANDiscriminator((64, 128, 256), kernel_size=4, use_bias=False)
     ),

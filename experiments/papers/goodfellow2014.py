@@ -8,7 +8,6 @@ follow the same trajectory.
 
 The paper gives no length for Table 1, so the checkpoint is the one with the best Parzen estimate on 2,000
 validation images. Sigma is the best on the first 1,000 of those. The test images are used once, at the end.
-`mnist_ema` is the same training, but samples from an average of the generator, which the paper does not.
 """
 
 from dataclasses import replace
@@ -153,10 +152,8 @@ def tabulate_mnist(numbers: Numbers) -> list[Row]:
     ]
 
 
-mnist = Part("goodfellow_mnist", measure_mnist, draw_mnist, tabulate_mnist)
 parts = {
     "1d": Part("goodfellow_1d", measure_1d, draw_1d, tabulate_1d, runs=moments, dimensions=1),
-    "mnist": mnist,
-    "mnist_ema": replace(mnist, runs=lambda _: {"run": ["ema=0.999"]}),
+    "mnist": Part("goodfellow_mnist", measure_mnist, draw_mnist, tabulate_mnist),
     "cifar10": Part("goodfellow_cifar10", lambda trial: measure_images(trial.run), draw_images, tabulate_images),
 }

@@ -93,6 +93,11 @@ def tabulate_mnist(numbers: Numbers) -> list[Row]:
     ]
 
 
+def unchanged(_: Experiment) -> dict[str, list[str]]:
+    """Without the departures of `wgan_mlp`."""
+    return {"run": ["pixels.low=-1", "generator.optimizer.learning_rate=5e-5"]}
+
+
 def methods_and_seeds(data: str, base: Experiment) -> dict[str, list[str]]:
     return {
         f"{method.lower()}_seed{seed}": [f"data={data}", *overrides, f"seed={seed}"]
@@ -171,6 +176,7 @@ def on_toy(data: str, **metrics: Any) -> Part:
 
 parts = {
     "mlp": Part("wgan_mlp", measure_mnist, draw_mnist, tabulate_mnist),
+    "mlp_unchanged": Part("wgan_mlp", measure_mnist, draw_mnist, tabulate_mnist, unchanged, defaults=("steps=10000",)),
     "dcgan": Part("wgan_dcgan", measure_mnist, draw_mnist, tabulate_mnist),
     "gaussians8": on_toy("gaussians8", modes=Modes(), near=NearModes()),
     "gaussians25": on_toy("gaussians25", modes=Modes(), near=NearModes()),
