@@ -26,7 +26,8 @@ def compare(fake: metrics.Features, real: metrics.Features, subset_size: int) ->
     balls = metric_prc.prc_features_to_metric(x, y, verbose=False)
     with contextlib.redirect_stdout(io.StringIO()):
         naeem = prdc.compute_prdc(real.vectors, fake.vectors, nearest_k=5)
-    theirs = {metrics.Frechet(): metric_fid.fid_statistics_to_metric(*moments, False)[metric_fid.KEY_METRIC_FID]}
+    frechet = metric_fid.fid_statistics_to_metric(*moments, False)[metric_fid.KEY_METRIC_FID]
+    theirs: dict[metrics.Frechet | metrics.KID, float] = {metrics.Frechet(): frechet}
     for kid in (metrics.KID(subset_size=subset_size), metrics.KID(subsets=3, subset_size=subset_size // 2)):
         found = metric_kid.kid_features_to_metric(
             x, y, kid_subsets=kid.subsets, kid_subset_size=kid.subset_size, verbose=False

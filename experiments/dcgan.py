@@ -6,7 +6,7 @@ each batch of latents. TensorFlow Datasets fetches the flowers, and needs jaxgan
     jaxgan train dcgan
     jaxgan train dcgan data=~/photos image_size=48x80
 
-Expect patches of the photographs' colours within some hundreds of steps. The whole run wants a GPU.
+Expect patches of colour within some hundreds of steps, and rough flowers at the end. The whole run wants a GPU.
 
 Departures. The source's 25 epochs were of a set 55 times as large. Of these 3,670 images they are only 1,434
 steps, so this runs for longer. A bias that batch normalisation would cancel is left out.

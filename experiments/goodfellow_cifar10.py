@@ -68,7 +68,7 @@ def clipped_sgd(learning_rate: float, max_norm: float = 1.0) -> optax.GradientTr
 experiment = Experiment(
     data="cifar10",
     split="train[:40000]",
-    pixels=EqualContrast(),  # type: ignore[arg-type]
+    pixels=EqualContrast(),
     generator=Player(Generator(), Call(clipped_sgd, learning_rate=0.025)),
     discriminator=Player(MaxoutDiscriminator((1600, 1600)), Call(clipped_sgd, learning_rate=0.025 / 2)),
     loss=losses.non_saturating,

@@ -4,8 +4,9 @@ Source: a Keras tutorial's form of the GAN of Goodfellow et al. 2014, for its 16
 
     jaxgan train mlp_mnist
 
-There is a grid for each epoch. Expect strokes in heavy noise after ten: the generator normalises after its tanh,
-as the tutorial's does, so every pixel starts with a deviation of 1, which it unlearns slowly. Pictures clip it.
+Expect digits on grey, and a grid for each epoch. The generator normalises after its tanh, as the tutorial's does,
+so its output is unbounded and pictures clip it. The discriminator's own normalisation hides each pixel's mean, so
+nothing teaches the generator that the background is black.
 
 Two departures. An epoch is 235 full batches, where the tutorial's last one is short: one shape compiles once.
 Pictures use batch statistics that are measured afresh, not running ones; training is the same either way.

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from PIL import Image
@@ -14,6 +14,14 @@ from jaxgan.files import replacing
 
 if TYPE_CHECKING:
     from jax import Array
+
+
+class Coding(Protocol):
+    """From uint8 images to what the networks see, and back."""
+
+    def encode(self, images: "Array") -> "Array": ...
+
+    def decode(self, x: "Array") -> "Array": ...
 
 
 @dataclass(frozen=True)

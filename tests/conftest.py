@@ -9,6 +9,7 @@ from hypothesis import settings
 from jaxgan.data import named
 from jaxgan.shell import commands
 
+os.environ["HF_HUB_OFFLINE"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -19,17 +20,23 @@ def pytest_addoption(parser):
 
 @pytest.fixture(autouse=True, scope="session")
 def shared_cache(tmp_path_factory, pytestconfig):
-    """Keeps shared fixtures out of the user's cache, and compiles each program once. Subprocesses compile their own."""
+    """Keeps shared fixtures out of the user's cache, and has all processes compile each program once, and quickly."""
     os.environ["JAXGAN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
-    platforms = ",".join(dict.fromkeys([pytestconfig.getoption("platform"), "cpu"]))  # callbacks need the CPU
-    # The tolerances are those of float32, and several processes share an accelerator.
-    options = {"jax_platforms": platforms, "jax_default_matmul_precision": "highest"}
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # several processes share an accelerator
+    shared = tmp_path_factory.getbasetemp()
+    shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
+    platform = pytestconfig.getoption("platform")
+    options = {
+        "jax_platforms": ",".join(dict.fromkeys([platform, "cpu"])),  # callbacks need the CPU
+        "jax_default_matmul_precision": "highest",  # the tolerances are those of float32
+        "jax_disable_most_optimizations": platform == "cpu",
+        "jax_compilation_cache_dir": str(shared / "compiled"),
+        "jax_compilation_cache_max_size": 2**30,  # which makes JAX lock the folder
+        "jax_persistent_cache_min_compile_time_secs": 0.05,
+    }
     for name, value in options.items():
-        os.environ[name.upper()] = value
+        os.environ[name.upper()] = str(value)
         jax.config.update(name, value)
-    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
 @pytest.fixture(autouse=True)

@@ -19,8 +19,9 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms
 
 from jaxgan import InputError
-from jaxgan.data import cache, convert, trees
+from jaxgan.data import convert, trees
 from jaxgan.data.decode import decode_all
+from jaxgan.files import cache_root
 
 NOISE = np.random.RandomState(0).randint(0, 256, (8, 12, 3), "uint8")
 RAMP = np.tile(np.arange(256, dtype="uint8"), (2, 1))
@@ -193,7 +194,7 @@ def test_a_long_list_of_unreadable_files_goes_to_a_file():
         Path(f"set/{number}.png").touch()
     with pytest.raises(InputError, match=r"unreadable\.txt"):
         load("set", skip_unreadable=True)
-    assert len((cache.root() / "unreadable.txt").read_text().splitlines()) == 30
+    assert len((cache_root() / "unreadable.txt").read_text().splitlines()) == 30
 
 
 def test_the_cache_is_used_until_a_file_changes(monkeypatch):
@@ -210,7 +211,7 @@ def test_the_cache_is_used_until_a_file_changes(monkeypatch):
     np.testing.assert_array_equal(first.examples[0], NOISE)  # a run that is under way keeps its pixels
     Path("set/b.bmp").unlink()
     assert len(load("set")) == 1
-    (entry,) = cache.root().glob("decoded/*.bin")
+    (entry,) = cache_root().glob("decoded/*.bin")
     entry.write_bytes(b"cut")
     np.testing.assert_array_equal(load("set").examples[0], 255 - NOISE)
 
@@ -223,7 +224,7 @@ def test_an_archives_names_never_reach_the_disk(tmp_path):
             archive.writestr(zipfile.ZipInfo(name), Path("set/a.png").read_bytes())
     before = set(tmp_path.rglob("*"))
     assert len(load("inside/a.zip")) == 2
-    assert set(tmp_path.rglob("*")) == before and not list(cache.root().rglob("*.png"))
+    assert set(tmp_path.rglob("*")) == before and not list(cache_root().rglob("*.png"))
 
 
 @pytest.mark.parametrize(("packing", "kept"), [("zip", 0.5), ("gztar", 0.9), ("tar", 0.5), ("tar", 0)])

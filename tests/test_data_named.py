@@ -18,10 +18,11 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from jaxgan import InputError
-from jaxgan.data import cache, named
+from jaxgan.data import named
 from jaxgan.data.formats import read_idx
 from jaxgan.data.order import stream_rows
 from jaxgan.data.trees import File
+from jaxgan.files import cache_root
 
 RANDOM = np.random.RandomState(0)
 DIGITS = {split: RANDOM.randint(0, 256, (count, 6, 5), "uint8") for split, count in (("train", 7), ("test", 3))}
@@ -113,7 +114,7 @@ def test_a_failed_download_gives_the_address_and_the_place_and_keeps_nothing(ser
     (served / file).write_text(content) if content else (served / file).unlink()
     with pytest.raises(InputError, match=rf"(?s)http://127.*{cause}.*JAXGAN_DATA.*downloads"):
         load(name)
-    assert list(cache.root().glob("downloads/*/*")) == []
+    assert list(cache_root().glob("downloads/*/*")) == []
 
 
 @given(arrays("uint8", array_shapes(max_dims=3)), st.booleans(), st.data())

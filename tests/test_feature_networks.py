@@ -14,7 +14,8 @@ import pytest
 from huggingface_hub import constants, try_to_load_from_cache
 
 from jaxgan import InputError
-from jaxgan.data import cache, named
+from jaxgan.data import named
+from jaxgan.files import cache_root
 from jaxgan.metrics import inception, inception_network
 from jaxgan.metrics.dinov2 import DINOv2
 from jaxgan.metrics.inception import Inception
@@ -107,7 +108,7 @@ def test_a_failed_download_names_the_file_and_its_place_and_keeps_nothing(served
     served.write_text(content) if content else served.unlink()
     with pytest.raises(InputError, match=rf"{inception.FILE} \(.*{cause}.*\n.*\$JAXGAN_DATA/inception"):
         Inception().load()
-    assert list(cache.root().glob("downloads/*/*")) == []
+    assert list(cache_root().glob("downloads/*/*")) == []
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,8 @@ def test_the_folder_holds_what_the_run_is(straight):
     assert events(straight) == rows
 
 
-def test_7_steps_and_13_in_a_new_process_are_20(tiny, cli, straight):
+def test_7_steps_and_13_in_a_new_process_are_20(tiny, cli, straight, monkeypatch):
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")  # so that it compiles for itself
     cli("train", tiny, "steps=7")
     assert "Resuming from step 7" in finish(start("train", tiny))
     assert outcome(Path("runs/tiny")) == outcome(straight)

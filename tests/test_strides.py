@@ -75,3 +75,8 @@ def test_bfloat16_reaches_every_product_and_convolution():
     products = [eqn for eqn in traced.eqns if eqn.primitive.name in ("dot_general", "jaxgan_conv")]
     assert len(products) > 20
     assert {eqn.invars[0].aval.dtype.name for eqn in products if eqn.outvars[0].aval.shape} == {"bfloat16"}
+
+
+@pytest.mark.parametrize("platform", devices.FASTER)
+def test_xla_knows_every_option(platform):
+    assert jax.jit(lambda x: x + 1).lower(1).compile(devices.FASTER[platform] | devices.DETERMINISTIC)(1) == 2

@@ -26,7 +26,8 @@ def measure_colour(trial: Trial) -> Numbers:
 
 def draw_colour(numbers: Numbers) -> dict[str, Figure]:
     return {
-        "samples.jpg": _images.draw_neighbours(numbers["samples"], numbers["nearest"]),
+        "samples.jpg": figures.sheet(numbers["samples"]),
+        "nearest.jpg": _images.draw_neighbours(numbers["samples"], numbers["nearest"]),
         "interpolations.jpg": _images.draw_interpolations(numbers["interpolations"]),
     }
 

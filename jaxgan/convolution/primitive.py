@@ -111,9 +111,10 @@ ad.defjvp(
 )
 ad.primitive_transposes[_primitive] = _transpose
 batching.fancy_primitive_batchers[_primitive] = _vmap
-for _platform, _function in {
+_LOWERINGS: dict[str | None, Callable[..., Array]] = {
     None: partial(_compute, None),
     "cpu": _compute_on_cpu,
     "cuda": partial(_compute, choice.on_gpu),
-}.items():
+}
+for _platform, _function in _LOWERINGS.items():
     mlir.register_lowering(_primitive, mlir.lower_fun(_function, multiple_results=False), _platform)

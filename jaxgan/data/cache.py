@@ -11,7 +11,6 @@ import filelock
 import numpy as np
 
 from jaxgan import files
-from jaxgan.files import cache_root as root
 
 VERSION = 1  # raise it when the same files would decode to other pixels
 Facts = dict[str, Any]  # all of a data set but its examples, as JSON holds it
@@ -19,12 +18,12 @@ Facts = dict[str, Any]  # all of a data set but its examples, as JSON holds it
 
 def scratch() -> IO[bytes]:
     """A nameless file, which even a kill cannot leave behind. What is mapped from it outlasts its closing."""
-    with files.writing(root()):
-        return tempfile.TemporaryFile(dir=root())
+    with files.writing(files.cache_root()):
+        return tempfile.TemporaryFile(dir=files.cache_root())
 
 
 def mapped(file: IO[bytes], shape: tuple[int, ...], dtype: str) -> np.ndarray:
-    with files.writing(root()):
+    with files.writing(files.cache_root()):
         file.flush()
     return np.memmap(file, dtype, "r", shape=shape) if shape[0] else np.empty(shape, dtype)
 
@@ -34,7 +33,7 @@ def cached(key: object, stamp: str, make: Callable[[IO[bytes]], tuple[np.ndarray
 
     A key has one entry, so a source that changes replaces its old pixels. Jobs that start together decode once.
     """
-    entry = root() / "decoded" / hashlib.sha256(ascii((VERSION, key)).encode()).hexdigest()[:24]
+    entry = files.cache_root() / "decoded" / hashlib.sha256(ascii((VERSION, key)).encode()).hexdigest()[:24]
     pixels, index, partial = (entry.with_suffix(suffix) for suffix in (".bin", ".json", ".partial"))
     with files.writing(entry.parent):
         entry.parent.mkdir(exist_ok=True)

@@ -36,8 +36,10 @@ def convert(pictures: Pictures, size: Size | None, channels: int | None, file: I
     is_chosen, size = size is None, size or _choose_size([found.original for found in seen])
     is_colour = any(len(found.pixels) > math.prod(_THUMBNAIL) for found in seen)
     shape = (*size, channels or (3 if is_colour else 1))
-    free, needed = shutil.disk_usage(cache.root()).free, count * math.prod(shape)
-    require(needed < free, f"It needs {needed / 1e9:.1f} GB in {cache.root()}. Lower image_size, or set JAXGAN_CACHE.")
+    free, needed = shutil.disk_usage(files.cache_root()).free, count * math.prod(shape)
+    require(
+        needed < free, f"It needs {needed / 1e9:.1f} GB in {files.cache_root()}. Lower image_size, or set JAXGAN_CACHE."
+    )
 
     unreadable, resized, length = {}, 0, math.prod(shape)
     decoded = _decoded(pictures, pictures.order, size)
@@ -115,5 +117,5 @@ def _write(file: IO[bytes], offset: int, content: bytes) -> None:
             file.seek(offset)
         file.write(content)
     except OSError:
-        with files.writing(cache.root()):
+        with files.writing(files.cache_root()):
             raise

@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from jaxgan.data import cache
+from jaxgan import files
 from jaxgan.errors import InputError
 
 
@@ -14,7 +14,7 @@ def own_folder(family: str) -> Path:
 
 
 def cache_folder(family: str) -> Path:
-    return cache.root() / "downloads" / family
+    return files.cache_root() / "downloads" / family
 
 
 def download(address: str, sha256: str | None, path: Path, remedy: str) -> Path:

@@ -88,7 +88,7 @@ def read_npy(file: File) -> np.ndarray:
         if not file.path:
             content, offset = closing.enter_context(cache.scratch()), 0
             while block := opened.read(2**24):
-                with files.writing(cache.root()):
+                with files.writing(files.cache_root()):
                     content.write(block)
                     content.flush()
         order: Literal["C", "F"] = "F" if is_fortran else "C"

@@ -105,7 +105,7 @@ def _name_unreadable(unreadable: dict[str, str], can_skip: bool) -> str:
     lines = [f"{name} ({why})" for name, why in unreadable.items()]
     listing = "; ".join(lines[:_MOST_NAMED])
     if len(lines) > _MOST_NAMED:
-        files.write(report := cache.root() / "unreadable.txt", "\n".join(lines).encode() + b"\n")
+        files.write(report := files.cache_root() / "unreadable.txt", "\n".join(lines).encode() + b"\n")
         listing += f"; and the rest that {report} lists"
     remedy = "Mend or remove them, or set skip_unreadable=True." if can_skip else "No image is left."
     return f"{len(lines):,} of its files cannot be read: {listing}.\n{remedy}"

@@ -133,7 +133,7 @@ def _among_labels(fake: np.ndarray, real: np.ndarray) -> dict[str, float]:
     counts = [np.bincount(part, minlength=classes).clip(0.5) for part in real]
     expected = functools.reduce(np.kron, [count / real.shape[1] for count in counts])
     found = np.bincount(np.ravel_multi_index(tuple(fake), [classes] * len(fake)))
-    return {"modes": np.count_nonzero(found), "kl": _kl(found, expected)}
+    return {"modes": int(np.count_nonzero(found)), "kl": _kl(found, expected)}
 
 
 def _kl(counts: np.ndarray, expected: np.ndarray) -> float:

@@ -22,14 +22,19 @@ from jaxgan.settings import build
 
 AXIS = "devices"
 DETERMINISTIC = {"xla_gpu_deterministic_ops": True}
-# These change no result.
-_FASTER = {
-    # Spares copies of donated parameters: 5% of a step of tfgan_mnist on jax 0.10.
-    "xla_cpu_copy_insertion_use_region_analysis": True,
-    # A whole call as one CUDA graph, in which independent kernels overlap: a quarter of a step on digits.
-    "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,DYNAMIC_SLICE_FUSION,CONVOLUTION,WHILE",
-    "xla_gpu_command_buffer_scheduling_mode": "CONCURRENT",
-    "xla_gpu_graph_min_graph_size": 1,
+FASTER: dict[str, dict[str, Any]] = {
+    "cpu": {
+        # Spares copies of donated parameters: 5% of a step of tfgan_mnist on jax 0.10.
+        "xla_cpu_copy_insertion_use_region_analysis": True,
+        # It rewrites two copies of a forward pass differently, and both are then computed: 12% of mlp_mnist.
+        "xla_disable_hlo_passes": "reshape-mover",
+    },
+    "gpu": {
+        # A whole call as one CUDA graph, in which independent kernels overlap: a quarter of a step on digits.
+        "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,DYNAMIC_SLICE_FUSION,CONVOLUTION,WHILE",  # noqa: E501
+        "xla_gpu_command_buffer_scheduling_mode": "CONCURRENT",
+        "xla_gpu_graph_min_graph_size": 1,
+    },
 }
 # How often one call can repeat its program. On CPU, gradients inside a loop are many times slower.
 MOST_REPEATS = {"cpu": 1, "accelerator": 256}
@@ -61,7 +66,7 @@ class Stepper:
     def prepare(self, state: State, steps: range) -> list[tuple[int, Program]]:
         """The programs of these steps, counting from 0. Traces those that are new, and starts to compile them."""
         plan = [(step + 1, program) for step in steps for program in self._programs(step)]
-        options = _FASTER | (DETERMINISTIC if self._experiment.deterministic else {})
+        options = FASTER.get(jax.default_backend(), {}) | (DETERMINISTIC if self._experiment.deterministic else {})
         for _, program in plan:
             if program not in self._compiled:
                 # On another thread, since Python handles no signal while its main one is inside XLA.

@@ -13,7 +13,7 @@ from jaxgan.game.phases import PLAYERS
 from jaxgan.game.players import Batch, Game, State
 from jaxgan.game.step import init
 from jaxgan.metrics.evaluation import Evaluation
-from jaxgan.pictures import Pixels
+from jaxgan.pictures import Coding, Pixels
 from jaxgan.settings import build
 
 # These do not change the state at any step, so a run may be resumed with other values.
@@ -26,7 +26,7 @@ class Experiment(DataSpec, Game):
     """Everything that a run depends on. Every field, at any depth, can be overridden by its dotted path."""
 
     conditional: bool = False  # whether the networks get the data's labels
-    pixels: Pixels = field(default=Pixels())
+    pixels: Coding = field(default=Pixels())
     evaluation: Evaluation | None = None  # scores during training, by which the best checkpoint is kept
     seed: int = 0
     deterministic: bool = True  # False lets a GPU use kernels whose results differ from run to run

@@ -14,7 +14,7 @@ from jaxgan.run.console import warn
 from jaxgan.run.experiment import WATCHING, Experiment
 from jaxgan.run.folder import RunFolder, summarise
 from jaxgan.run.scores import Scoreboard
-from jaxgan.run.trained import MOST_SAMPLES, Context, Run  # noqa: F401
+from jaxgan.run.trained import Context, Run
 from jaxgan.shell import bundled
 from jaxgan.shell.overrides import apply, split
 from jaxgan.shell.sources import execute

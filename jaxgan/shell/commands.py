@@ -19,7 +19,7 @@ EXIT_CODES = "exit codes: 0 finished, 2 bad input, 3 diverged, 75 stopped and sa
 def main() -> None:
     """The program: `run`, and the changes to the whole process that a library must not make."""
     process.tune()
-    warnings.formatwarning = _format_warning
+    warnings.formatwarning = _format_warning  # type: ignore[assignment]
     # Until the loop takes these over there is nothing to save, and every write is safe to cut short.
     if sys.argv[1:2] in (["train"], ["reproduce"]):
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -54,10 +54,10 @@ def _format_warning(message: Any, category: type[Warning], *place: Any, usual: A
 
 
 def _list(_: argparse.Namespace) -> None:
+    lines = []
     for command, files in (("train", bundled.bundled()), ("reproduce", bundled.bundled("papers"))):
-        print(f"jaxgan {command}")
-        for name, path in files.items():
-            print(f"  {name:<20}{bundled.headline(path)}")
+        lines += [f"jaxgan {command}", *(f"  {name:<20}{bundled.headline(path)}" for name, path in files.items())]
+    print("\n".join(lines))
 
 
 def _train(arguments: argparse.Namespace) -> None:
