@@ -16,8 +16,7 @@ import tempfile
 import time
 from typing import Any
 
-# The allocator settings that the jaxgan command makes for itself, given to the peer as well.
-ALLOCATOR = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
+from peer import ALLOCATOR
 
 
 def timed(command: list[str]) -> tuple[float, Any]:

@@ -23,18 +23,23 @@ from typing import NamedTuple
 
 import numpy as np
 from ceiling import operations
+from peer import ALLOCATOR
 from trainer import Trainer
 
 HERE = Path(__file__).parent
 STEPS = 10_000_000  # never reached
-# The allocator settings that the jaxgan command makes for itself, given to every side.
-ALLOCATOR = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
 SHARE_THE_GPU = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
 
 
 class Recipe(NamedTuple):
     shape: tuple[int, int, int]
     log_every: dict[str, int]  # by device: enough steps that the line itself costs next to nothing
+    words: tuple[str, ...] = ()  # a variant's experiment and overrides
+
+
+def variant(height: int, width: int, batch: int, *overrides: str, experiment: str = "dcgan") -> Recipe:
+    words = (experiment, f"image_size={height}x{width}", f"batch_size={batch}", *overrides)
+    return Recipe((height, width, 3), {"cpu": 1, "gpu": 50}, words)
 
 
 RECIPES = {
@@ -43,6 +48,17 @@ RECIPES = {
     "quickdraw": Recipe((28, 28, 1), {"cpu": 3, "gpu": 100}),
     "dcgan": Recipe((64, 64, 3), {"cpu": 1, "gpu": 50}),
 }
+# Shapes and updates that jaxgan was not tuned to. Only PyTorch has peers for them.
+VARIANTS = {
+    "batch8": variant(64, 64, 8),
+    "32x32": variant(32, 32, 100),
+    "48x80": variant(48, 80, 24),
+    "128x128": variant(128, 128, 16),
+    "five_critics": variant(32, 32, 32, "updates=Alternating(critic_steps=5)"),
+    "penalty": variant(32, 32, 32, "discriminator.terms.penalty=GradientPenalty"),
+    "residual": variant(32, 32, 16, experiment=str(HERE / "residual.py")),
+}
+CASES = RECIPES | VARIANTS
 SIDES = ["jaxgan", "jaxgan-nondeterministic"]
 SIDES += ["torch-eager", "torch-compile", "torch-graph", "torch-compile-graph", "keras-graph", "keras-xla"]
 GPU_ONLY = {"jaxgan-nondeterministic", "torch-graph", "torch-compile-graph"}
@@ -57,7 +73,7 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument
     add("--torch-python", default=sys.executable, metavar="PYTHON", help="a Python that has torch")
     add("--keras-python", default=sys.executable, metavar="PYTHON", help="a Python that has tensorflow")
-    add("--recipes", nargs="+", choices=RECIPES, default=list(RECIPES), metavar="RECIPE", help="from %(choices)s")
+    add("--recipes", nargs="+", choices=CASES, default=list(RECIPES), metavar="RECIPE", help="from %(choices)s")
     add("--sides", nargs="+", choices=SIDES, default=SIDES, metavar="SIDE", help="from %(choices)s")
     add("--precision", choices=["float32", "bfloat16"], default="float32")
     add("--rounds", type=int, default=3, help="measurements of each side (default: 3)")
@@ -94,11 +110,19 @@ def installed_sides(options: argparse.Namespace) -> list[str]:
 
 def command(recipe: str, side: str, images: Path, folder: Path, options: argparse.Namespace) -> list[str]:
     family, _, mode = side.partition("-")
-    settings = {"steps": STEPS, "log_every": RECIPES[recipe].log_every[options.device], "precision": options.precision}
+    settings = {"steps": STEPS, "log_every": CASES[recipe].log_every[options.device], "precision": options.precision}
     if family == "jaxgan":
         settings |= dict.fromkeys(["sample_every", "checkpoint_every", "evaluate_every"], STEPS)
         settings |= {"data": images, "deterministic": not mode}
-        program = [sys.executable, "-m", "jaxgan", "train", recipe, "--workdir", str(folder / "run")]
+        program = [
+            sys.executable,
+            "-m",
+            "jaxgan",
+            "train",
+            *(CASES[recipe].words or [recipe]),
+            "--workdir",
+            str(folder / "run"),
+        ]
         return program + [f"{name}={value}" for name, value in settings.items()]
     settings |= {"mode": mode, "device": options.device}
     program = [getattr(options, f"{family}_python"), str(HERE / f"{family}_train.py"), recipe, str(images)]
@@ -108,7 +132,7 @@ def command(recipe: str, side: str, images: Path, folder: Path, options: argpars
 def start(recipe: str, side: str, scratch: Path, options: argparse.Namespace) -> Trainer:
     folder, images = scratch / recipe / side, scratch / f"{recipe}.npy"
     if not images.exists():
-        np.save(images, np.random.default_rng(0).integers(0, 256, (2048, *RECIPES[recipe].shape), np.uint8))
+        np.save(images, np.random.default_rng(0).integers(0, 256, (2048, *CASES[recipe].shape), np.uint8))
     caches = {name: str(folder / name) for name in ("JAXGAN_CACHE", "TORCHINDUCTOR_CACHE_DIR")}
     # Every compiling process would otherwise start a worker for each core.
     workers = {"TORCHINDUCTOR_COMPILE_THREADS": "4"} if options.start == "together" else {}
@@ -149,7 +173,7 @@ def report(recipe: str, trainers: dict[str, Trainer], rate: float, alone: bool) 
     peers = [seconds for side, seconds in medians.items() if not side.startswith("jaxgan")]
     speeds = {side: min(peers) / seconds for side, seconds in medians.items() if peers}
     row = "{:<26}{:>9}{:>17}{:>7}{:>12}{:>12}{:>9}".format
-    title = f"{recipe}, {operations(recipe) / 1e9:.3g} GFLOP"
+    title = f"{recipe}, {operations(recipe) / 1e9:.3g} GFLOP" if recipe in RECIPES else recipe
     print("\n" + row(title, "ms/step", "range", "speed", "of ceiling", "first step", "host MB"))
     for side, trainer in trainers.items():
         if trainer.failure:
@@ -157,7 +181,7 @@ def report(recipe: str, trainers: dict[str, Trainer], rate: float, alone: bool) 
             continue
         step, low, high = (f"{1000 * pick(trainer.step_s):.4g}" for pick in (median, min, max))
         speed = f"{speeds[side]:.2f}" if speeds else "-"
-        share = f"{operations(recipe) / medians[side] / rate:.1%}"
+        share = f"{operations(recipe) / medians[side] / rate:.1%}" if recipe in RECIPES else "-"
         first = f"{trainer.first_step_s(medians[side]):.1f} s" if alone else "-"
         print(row(side, step, f"{low}-{high}", speed, share, first, f"{trainer.peak_mb:.0f}"))
     print()

@@ -245,12 +245,12 @@ class Dcgan(Recipe):
 class ToMaps(nn.Module):
     """From vectors to channels-last maps, without a copy."""
 
-    def __init__(self, side: int) -> None:
+    def __init__(self, height: int, width: int | None = None) -> None:
         super().__init__()
-        self.side = side
+        self.size = (height, width or height)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x.reshape(len(x), self.side, self.side, -1).permute(0, 3, 1, 2)
+        return x.reshape(len(x), *self.size, -1).permute(0, 3, 1, 2)
 
 
 class ToVectors(nn.Module):

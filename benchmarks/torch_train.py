@@ -14,6 +14,7 @@ import numpy as np
 import peer
 import torch
 from torch_recipes import RECIPES, Losses, Recipe
+from torch_variants import VARIANTS
 
 Step = Callable[[], Losses]
 
@@ -54,13 +55,13 @@ def captured(step: Step) -> Step:
 
 
 def main() -> None:
-    options = peer.arguments(__doc__, RECIPES, ["eager", "compile", "graph", "compile-graph"])
+    options = peer.arguments(__doc__, RECIPES | VARIANTS, ["eager", "compile", "graph", "compile-graph"])
     gpu, whole = options.device == "gpu", options.mode.endswith("graph")
     # As XLA does by default: no slow arithmetic on denormals, and TF32 on a GPU.
     torch.set_flush_denormal(True)
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.benchmark = gpu
     images = torch.from_numpy(np.load(options.images)).to("cuda" if gpu else "cpu")
-    recipe = RECIPES[options.recipe](images, options.precision == "bfloat16", capturable=whole)
+    recipe = (RECIPES | VARIANTS)[options.recipe](images, options.precision == "bfloat16", capturable=whole)
     if options.mode == "compile" and gpu:
         step = with_less_overhead(recipe)
     else:

@@ -118,7 +118,7 @@ def test_own_features_and_metric():
     evaluation = Evaluation(features=brightness, metrics={"gap": gap, "frechet": Frechet()})
     score = evaluation.scorer(REALS)([FAKES])["gap"]
     assert score.value == pytest.approx(FAKES.mean() - REALS.examples.mean())
-    assert evaluation.higher_is_better and "brightness" in score.protocol["features"]
+    assert score.protocol["higher_is_better"] and "brightness" in score.protocol["features"]
 
 
 @pytest.mark.parametrize(

@@ -79,6 +79,11 @@ SIZES = {
     "wgan_mlp": (DIGIT, dense(100, 512, 512, 512, 784), dense(784, 512, 512, 512, 1)),
     "wgan_gp_toy": ((2,), dense(2, 512, 512, 512, 2), dense(2, 512, 512, 512, 1)),
     "goodfellow_1d": ((1,), dense(1, 4) + dense(1 + 4, 1), dense(1, 32, 32, 1)),
+    "mnist_fast": (
+        DIGIT,
+        32 * 128 + 128 * 1568 + convolutions(4, 32, 16, 8, 1) + 2 * (128 + 1568 + 16 + 8) + 1,
+        convolutions(4, 1, 8, 16) + 8 + 16 + 784 * 128 + 2 * 128 + dense(128, 1),
+    ),
     "quickstart": (
         DIGIT,
         32 * 256 + 256 * 1568 + convolutions(4, 32, 16, 8, 1) + 2 * (256 + 1568 + 16 + 8) + 1,
@@ -104,6 +109,7 @@ def test_the_order_of_updates_is_each_sources():
     orders = {
         "tfgan_mnist": "GD",
         "quickdraw": "DdG",
+        "mnist_fast": "Dg",
         **dict.fromkeys(["quickstart", "goodfellow_1d"], "DG"),
         **dict.fromkeys(["mlp_mnist", "goodfellow_mnist", "goodfellow_cifar10"], "B"),
         **dict.fromkeys(["dcgan", "cdcgan_mnist"], "Dgg"),
@@ -126,7 +132,7 @@ def narrowed(generator, discriminator=None):
 
 
 SMALL = {
-    **dict.fromkeys(["quickstart", "tfgan_mnist"], narrowed("dense=8 channels=4,2")),
+    **dict.fromkeys(["quickstart", "tfgan_mnist", "mnist_fast"], narrowed("dense=8 channels=4,2")),
     **dict.fromkeys(["mlp_mnist", "wgan_mlp", "wgan_gp_toy"], narrowed("hidden=8")),
     **dict.fromkeys(["dcgan", "wgan_dcgan"], narrowed("channels=4,2")),
     "cdcgan_mnist": narrowed("dense=8 channels=2", "dense=8 channels=2,2"),
@@ -161,6 +167,7 @@ def three_steps(name, *overrides, scores=()):
     ("name", "updates"),
     [
         ("quickstart", [3, 3]),
+        ("mnist_fast", [3, 3]),
         ("tfgan_mnist", [3, 3]),
         ("wgan_gp_toy", [3, 15]),
         ("mlp_mnist", [3, 3]),

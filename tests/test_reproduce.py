@@ -91,7 +91,9 @@ class Replay:
     def latents(self, count):
         return np.arange(count, dtype=float)[:, None]
 
-    def generate(self, z):
+    classes = ()
+
+    def generate(self, z, label):
         return self.data.examples[z[:, 0].astype(int) % len(self.data)]
 
     def discriminate(self, x):

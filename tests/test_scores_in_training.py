@@ -114,3 +114,25 @@ def test_a_run_gives_its_latents_and_both_networks():
     np.testing.assert_allclose(run.discriminate(tiny.images[:5]), expected, atol=1e-5)
     with pytest.raises(jaxgan.InputError, match="uint8"):
         run.discriminate(tiny.images / 255)
+
+
+def test_a_run_built_in_python_keeps_its_evaluation_and_its_split():
+    jaxgan.train(scored(Frechet(), steps=4, max_examples=40), "run", ["evaluation.split=train[:60]"])
+    assert jaxgan.load("run").experiment.evaluation.count == 70
+    assert json.loads(Path("run/protocols.json").read_text())[0]["protocols"]["score"]["reference_count"] == 60
+    with pytest.raises(jaxgan.InputError, match="is a run"):
+        jaxgan.evaluate("mnist_5k", "run")
+
+
+def test_a_score_outlives_another_interval_and_another_evaluation(capsys):
+    jaxgan.train(scored(Scripted(2.0, 1.0), steps=5), "run")
+    jaxgan.train(replace(tiny.experiment, steps=20, checkpoint_every=1), "run")
+    assert jaxgan.load("run", checkpoint="best").step == 5
+    jaxgan.train(scored(Frechet()), "run")
+    assert "new evaluation scores nothing" in capsys.readouterr().err
+
+
+def test_a_diagnostic_that_is_not_finite_is_left_out_and_stops_nothing():
+    generator = replace(tiny.experiment.generator, diagnostics={"ratio": lambda record: 1 / (record.step - 4)})
+    run = jaxgan.train(replace(tiny.experiment, generator=generator, steps=6), "run")
+    assert [row.get("generator/ratio") for row in run.log()] == [None, 1]

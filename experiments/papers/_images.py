@@ -21,7 +21,7 @@ def interpolations(run: Run, rows: int, columns: int) -> np.ndarray:
     """Rows of images whose latents move in a straight line."""
     starts, ends = run.latents(2 * rows).reshape(2, rows, 1, -1)
     z = starts + np.linspace(0, 1, columns)[:, None] * (ends - starts)
-    images = run.generate(z.reshape(rows * columns, -1))
+    images = run.generate(z.reshape(rows * columns, -1), 0 if run.classes else None)
     return images.reshape(rows, columns, *images.shape[1:])
 
 

@@ -63,11 +63,6 @@ class Evaluation:
         )
 
     @property
-    def higher_is_better(self) -> bool:
-        """Of the first metric."""
-        return _higher_is_better(next(iter(self.metrics.values())))
-
-    @property
     def needs_reference(self) -> bool:
         return any(map(_needs_reference, self.metrics.values()))
 

@@ -12,12 +12,13 @@ import numpy as np
 
 from jaxgan import pictures
 from jaxgan.data.dataset import Dataset
-from jaxgan.description import describe
+from jaxgan.description import describe, differences
 from jaxgan.errors import Diverged, Stopped, require
+from jaxgan.game.phases import PLAYERS
 from jaxgan.game.players import State
 from jaxgan.metrics.evaluation import Scorer
 from jaxgan.run import checkpoints
-from jaxgan.run.console import Progress, say
+from jaxgan.run.console import Progress, say, warn
 from jaxgan.run.devices import DETERMINISTIC, Stepper, describe_devices
 from jaxgan.run.experiment import PACING, Experiment
 from jaxgan.run.folder import Config, RunFolder, Source
@@ -43,6 +44,8 @@ def train(experiment: Experiment, source: Source, folder: RunFolder) -> None:
         loop.start(_first_state(experiment, dataset, folder))
         if loop.step == experiment.steps and loop.grid_path.exists():
             say("Nothing is left to train. To start afresh, choose another --workdir.")
+            if differences(before, [entry for entry in settings if entry.path.partition(".")[0] == "evaluation"]):
+                warn(f"So the new evaluation scores nothing. Use `jaxgan eval {folder.path}`.")
         else:
             # Nothing is written until all is loaded and traced, so a faulty experiment does not claim the folder.
             loop.scorer = scorer_for(experiment, dataset)
@@ -89,6 +92,7 @@ class _Loop:
     def __init__(self, experiment: Experiment, dataset: Dataset, source: Source, folder: RunFolder) -> None:
         self.experiment, self.dataset, self.source, self.folder = experiment, dataset, source, folder
         self.stepper, self.sampler = Stepper(experiment, dataset), Sampler(experiment, dataset.summary)
+        self.diagnostics = {f"{p}/{name}" for p in PLAYERS for name in getattr(experiment, p).diagnostics}
         self.scorer: Scorer | None = None
         self.scoreboard = Scoreboard(folder.path)
         self.unread: deque[list[Report]] = deque()  # of each stride that is under way
@@ -103,7 +107,10 @@ class _Loop:
 
     def run(self, stop: StopRequest, before: Config) -> None:
         """`before` has the settings with which the run got to its present step."""
-        logged, scored = (self.due(before.get(name, 1)) for name in ("log_every", "evaluate_every"))
+        ended_here = self.step == before.get("steps")
+        logged, scored = (not ended_here or self.due(before.get(name, 1)) for name in ("log_every", "evaluate_every"))
+        # Under another evaluation there is no unbroken run to be equal to.
+        scored = scored or not (self.scorer and self.scoreboard.goes_on_with(self.scorer.protocols))
         self.stop, self.log = stop, Log(self.folder.path, self.step, logged, scored)
         if self.scorer:
             self.scoreboard.begin(self.step + self.log.has_scores(self.step), self.scorer.protocols)
@@ -165,7 +172,7 @@ class _Loop:
         while len(self.unread) > leave:
             reports = self.unread.popleft()
             step = reports[-1].steps[-1]
-            metrics = {name: value for report in reports for name, value in report.read(step).items()}
+            metrics = {name: value for report in reports for name, value in report.read(step, self.diagnostics).items()}
             self.progress.reach(step)
             if self.due(self.experiment.log_every, step):
                 self.log.add(step, metrics)

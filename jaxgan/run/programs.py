@@ -1,7 +1,8 @@
 """What is compiled: `train_step`, several times over if the device can loop."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
@@ -37,14 +38,19 @@ class Report(NamedTuple):
     steps: list[int]  # to which each repeat belongs, counting from 1
     table: Table
 
-    def read(self, step: int) -> dict[str, float]:
-        """The last values, if they are of this step. Waits for the call, and makes sure that all are finite."""
+    def read(self, step: int, diagnostics: Container[str]) -> dict[str, float]:
+        """The last values, if they are of this step. Waits for the call, and makes sure that all are finite.
+
+        A diagnostic that is not finite harms no weight, and is only left out.
+        """
         ((names, table),) = self.table.items()
         values = np.asarray(table)[: len(self.steps)]
-        for repeat in np.flatnonzero(~np.isfinite(values).all(axis=1)):
-            bad = [f"{name} is {x}" for name, x in zip(names, values[repeat], strict=True) if not np.isfinite(x)]
-            raise Diverged(f"{', '.join(bad)}.", self.steps[repeat])
-        return dict(zip(names, values[-1].tolist(), strict=True)) if self.steps[-1] == step else {}
+        bad = ~np.isfinite(values) & np.array([name not in diagnostics for name in names])
+        for repeat in np.flatnonzero(bad.any(axis=1)):
+            causes = [f"{names[column]} is {values[repeat, column]}" for column in np.flatnonzero(bad[repeat])]
+            raise Diverged(f"{', '.join(causes)}.", self.steps[repeat])
+        last = zip(names, values[-1].tolist(), strict=True)
+        return {name: x for name, x in last if math.isfinite(x)} if self.steps[-1] == step else {}
 
 
 def pieces(phases: Sequence[Phase]) -> Program:

@@ -22,7 +22,7 @@ def scorer_for(experiment: Experiment, dataset: Dataset) -> Scorer | None:
         say("Scores: none, since no bundled features suit this data. Set evaluation.features=Inception to have some.")
         return None
     if evaluation.split is not None:
-        dataset = dataclasses.replace(experiment, split=evaluation.split).load()
+        dataset = dataclasses.replace(experiment, split=evaluation.split, max_examples=None).load()
     say(f"Scores: {', '.join(evaluation.metrics)} against {dataset.name}, every {experiment.evaluate_every:,} steps")
     return evaluation.scorer(dataset)
 
@@ -35,9 +35,12 @@ class Scoreboard:
 
     def begin(self, first_step: int, protocols: dict[str, Protocol]) -> None:
         eras = [era for era in self._eras() if era["first_step"] < first_step]
-        if not eras or json.dumps(eras[-1]["protocols"]) != json.dumps(protocols):
+        if not _end_with(eras, protocols):
             eras.append({"first_step": first_step, "protocols": protocols})
         files.write(self._path, json.dumps(eras, indent=2).encode() + b"\n")
+
+    def goes_on_with(self, protocols: dict[str, Protocol]) -> bool:
+        return _end_with(self._eras(), protocols)
 
     def rankings(self) -> list[list[int]]:
         """Scored steps, the best first: one list for each first metric that the run has had, the latest last."""
@@ -60,3 +63,7 @@ class Scoreboard:
             return json.loads(self._path.read_bytes()) if self._path.exists() else []
         except ValueError as error:
             raise InputError(f"{self._path} is damaged ({error}). Restore it, or delete it to rank afresh.") from error
+
+
+def _end_with(eras: list[dict[str, Any]], protocols: dict[str, Protocol]) -> bool:
+    return bool(eras) and json.dumps(eras[-1]["protocols"]) == json.dumps(protocols)  # in which the order counts

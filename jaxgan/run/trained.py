@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from jaxgan.description import describe, differences
 from jaxgan.errors import require, suggest
 from jaxgan.run import logs
 from jaxgan.run.checkpoints import Checkpoint
 from jaxgan.run.experiment import Experiment, check_integer, check_seed
-from jaxgan.run.folder import RunFolder, summary_of
+from jaxgan.run.folder import RunFolder, summarise, summary_of
 from jaxgan.run.sampling import CHUNK, Sampler, Weights, logits
 
 MOST_SAMPLES = 10_000_000
@@ -22,10 +23,12 @@ class Run:
     """A run's networks at one checkpoint. The generator is the average of the weights, if the run keeps one."""
 
     def __init__(self, folder: RunFolder, checkpoint: Checkpoint, experiment: Experiment, modules: Context) -> None:
-        data = summary_of(folder.read_config())
+        self._config = folder.read_config()
+        data = summary_of(self._config)
         self.path, self.step, self.experiment = folder.path, checkpoint.step, experiment
         self.classes = data.classes if experiment.conditional else ()
         self._data, self._modules = data, modules
+        self._check_is_trained("generator", "latent.", "pixels.", "conditional.")
         kept = (("discriminator", "params"), ("discriminator", "stats"))
         self._discriminator = {path: array for path, array in checkpoint.arrays.items() if path[:2] in kept}
         with modules():
@@ -47,6 +50,7 @@ class Run:
 
     def generate(self, z: np.ndarray, label: int | str | None = None) -> np.ndarray:
         """As `sample`, from these latents."""
+        self._check_has_label(label)
         like = self.latents(1)
         z = np.asarray(z, like.dtype)
         require(
@@ -61,13 +65,29 @@ class Run:
             x.shape[1:] == self._data.shape and (x.dtype == np.uint8 or not self._data.is_images),
             f"x must be a batch like the data ({self._data}), in uint8 if that is images, not {x.dtype} of {x.shape}.",
         )
-        require(label is not None or not self.classes, f"{self.path} is conditional, so it needs a label.")
+        self._check_has_label(label)
+        self._check_is_trained("discriminator")
         with self._modules():
             return logits(self.experiment, self._discriminator, x, self._labels(len(x), 0, label), len(self.classes))
 
     def log(self) -> list[dict[str, Any]]:
         """The rows of metrics.jsonl."""
         return logs.read(self.path / logs.NAME)
+
+    def _check_has_label(self, label: int | str | None) -> None:
+        require(label is not None or not self.classes, f"{self.path} is conditional, so it needs a label.")
+
+    def _check_is_trained(self, player: str, *others: str) -> None:
+        """Weights may fit a network that they were not trained in."""
+        with self._modules():
+            wanted = (f"{player}.network.", *others)
+            settings = [entry for entry in describe(self.experiment) if f"{entry.path}.".startswith(wanted)]
+        changes = differences(self._config["settings"], settings)
+        require(
+            not changes,
+            f"The {player} is not the one that {self.path} trained: {summarise(changes)}.\n"
+            "Call jaxgan.load(run, experiment) with the experiment that was trained.",
+        )
 
     def _chunks(self, count: int, seed: int, label: int | str | None, z: Any = None) -> Iterator[np.ndarray]:
         labels = self._labels(count, seed, label)

@@ -6,21 +6,18 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-from jaxgan.description import describe, differences
 from jaxgan.errors import InputError, require
 from jaxgan.run import checkpoints, loop
 from jaxgan.run.checkpoints import Checkpoint
 from jaxgan.run.console import warn
 from jaxgan.run.experiment import WATCHING, Experiment
-from jaxgan.run.folder import RunFolder, summarise
+from jaxgan.run.folder import RunFolder
 from jaxgan.run.scores import Scoreboard
 from jaxgan.run.trained import Context, Run
 from jaxgan.shell import bundled
 from jaxgan.shell.overrides import apply, split
 from jaxgan.shell.sources import execute
 from jaxgan.shell.transcribe import Transcript
-
-_FOR_SAMPLING = ("generator.network.", "latent.", "pixels.", "conditional.")
 
 
 def train(experiment: Experiment | str | Path, workdir: str | Path | None = None, overrides: Sequence[str] = ()) -> Run:
@@ -36,13 +33,14 @@ def train(experiment: Experiment | str | Path, workdir: str | Path | None = None
     """
     require(not isinstance(overrides, str | dict), 'overrides is a list, such as ["steps=100"].')
     modules: Context = nullcontext
+    can_sample = True
     if isinstance(experiment, Experiment):
         if workdir is None:
             raise InputError("An Experiment has no name to make a folder from. Give a workdir.")
         experiment = apply(experiment, overrides, {})
         transcript = Transcript(experiment)
-        source = transcript.source()
-        if not transcript.can_sample:
+        source, can_sample = transcript.source(), transcript.can_sample
+        if not can_sample:
             warn(
                 "The generator has parts that cannot be imported, so only jaxgan.load(workdir, experiment) will "
                 "open this run. Define them in a module, "
@@ -56,7 +54,7 @@ def train(experiment: Experiment | str | Path, workdir: str | Path | None = None
     with modules():
         loop.train(experiment, source, folder)
     checkpoint = _restore(folder, "last")
-    if checkpoint.source["folder"] != source.folder:  # the source has changed, and nothing was left to train
+    if can_sample and checkpoint.source["folder"] != source.folder:  # it has changed, and nothing was left to train
         return load(folder.path)
     return Run(folder, checkpoint, experiment, modules)
 
@@ -67,21 +65,14 @@ def load(run: str | Path, experiment: Experiment | None = None, checkpoint: str 
     `checkpoint` is "last", "best" by the scores in training, or the step of one that is kept.
     """
     folder = RunFolder(Path(run).expanduser())
-    config, chosen = folder.read_config(), _restore(folder, str(checkpoint))
+    folder.read_config()  # which names a folder that is no run
+    chosen = _restore(folder, str(checkpoint))
     modules: Context = nullcontext
     if experiment is None:
         stored = chosen.source
         path = folder.path / stored["folder"] / stored["entry"]
         require(path.is_file(), f"{path} is missing. Put it back, or call jaxgan.load(run, experiment).")
         experiment, _, modules = execute(path.resolve(), tuple(stored["overrides"]))
-    with modules():
-        settings = [entry for entry in describe(experiment) if f"{entry.path}.".startswith(_FOR_SAMPLING)]
-    changes = differences(config["settings"], settings)
-    require(
-        not changes,
-        f"The generator is not the one that {folder.path} trained: {summarise(changes)}.\n"
-        "Call jaxgan.load(run, experiment) with the experiment that was trained.",
-    )
     return Run(folder, chosen, experiment, modules)
 
 

@@ -64,12 +64,14 @@ def _train(arguments: argparse.Namespace) -> None:
     from jaxgan.shell.api import train
     from jaxgan.shell.dry_run import dry_run
 
+    process.step_in_turn()
     (dry_run if arguments.dry_run else train)(arguments.experiment, arguments.workdir, arguments.overrides)
 
 
 def _reproduce(arguments: argparse.Namespace) -> None:
     from jaxgan.shell.reproduce import reproduce
 
+    process.step_in_turn()
     reproduce(arguments.name, arguments.workdir, arguments.overrides)
 
 

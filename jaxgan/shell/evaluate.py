@@ -70,6 +70,7 @@ def evaluate(
     require(not isinstance(overrides, str | dict), 'overrides is a list, such as ["split=test"].')
     given = split(overrides)
     reading = {key: given.pop(key) for key in list(given) if key.partition(".")[0] in READING}
+    require(not _is_run_folder(against), f"{against} is a run. To compare with its samples, save them with `sample`.")
     if _is_run_folder(source):
         source = load(source, checkpoint="last" if checkpoint is None else checkpoint)
     else:
@@ -100,7 +101,8 @@ def _is_run_folder(source: Any) -> bool:
 
 def _chosen(run: Run | None, against: Any, features: Any, metrics: Any) -> Evaluation:
     """What was asked for. The rest is as in the run's training, unless other features make it another protocol."""
-    evaluation = (run.experiment.evaluation if run and features is None else None) or Evaluation()
+    trained = (run and run.experiment.evaluation) or Evaluation()
+    evaluation = trained if features is None else Evaluation()
     if metrics is not None and not isinstance(metrics, dict):
         names = [name.strip() for name in metrics.split(",")] if isinstance(metrics, str) else metrics
         metrics = {name: _named("metric", name, METRICS | evaluation.metrics) for name in names}
@@ -113,7 +115,7 @@ def _chosen(run: Run | None, against: Any, features: Any, metrics: Any) -> Evalu
         evaluation,
         features=evaluation.features if features is None else features,
         metrics=evaluation.metrics if metrics is None else metrics,
-        split=evaluation.split if against is None else None,
+        split=trained.split if against is None else None,
     )
 
 
@@ -131,6 +133,8 @@ def _reference(samples: Run | Dataset, against: Any, evaluation: Evaluation, rea
         return read_run_data(samples, against, evaluation.split, reading)
     if against is None:
         require(not evaluation.needs_reference, f"Name the real data to compare {samples.name} with: --against DATA.")
+        has_split = evaluation.split is not None or any(key.startswith("against") for key in reading)
+        require(not has_split, "There is no reference for split= or against. to apply to. Did you mean source.split=?")
         return samples
     return read_reference(against, samples.summary, evaluation.split, reading)
 

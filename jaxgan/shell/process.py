@@ -18,6 +18,13 @@ def tune() -> None:
             _cache_compilations(cache_root() / "compiled" / platform.node())
 
 
+def step_in_turn() -> None:
+    """On CPU, steps that overlap on two threads split the heap up, until it is several times the size that they need."""
+    import jax
+
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+
 def _cache_compilations(folder: Path) -> None:
     """Through the environment, which JAX reads if a command imports it."""
     # JAX writes an entry and then its time, and never mends an entry that a kill or a full disk cut short.

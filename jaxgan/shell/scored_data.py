@@ -65,7 +65,7 @@ def read_run_data(run: Run, against: Any, split: str | None, reading: dict[str, 
         data.summary.fingerprint == run._data.fingerprint,
         f"{run.path} was trained on ({run._data}), which has changed since.\nName a reference with --against.",
     )
-    return data if split is None else replace(run.experiment, split=split).load()
+    return data if split is None else replace(run.experiment, split=split, max_examples=None).load()
 
 
 def _overridden(spec: DataSpec, side: str, reading: dict[str, str]) -> DataSpec:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from jaxgan.description import locate, users_folder
-from jaxgan.run.experiment import WATCHING, Experiment
+from jaxgan.run.experiment import PACING, Experiment
 from jaxgan.run.folder import Source
 from jaxgan.settings import children, is_dataclass, is_function, is_plain, replace
 from jaxgan.shell.sources import with_imports
@@ -37,8 +37,8 @@ class Transcript:
         for part in (experiment.generator.network, experiment.latent, experiment.pixels):
             self._write(part)
         self.can_sample = not self._nameless
-        # Without the pacing and the scores, so that more steps are no change of source.
-        usual = {name: children(experiment)[name].default for name in WATCHING}
+        # Without the pacing, so that more steps are no change of source.
+        usual = {name: children(experiment)[name].default for name in PACING}
         data = experiment.data if isinstance(experiment.data, str) else "(a Python object)"
         self._body = self._write(replace(experiment, {"data": data, **usual}))
 

@@ -174,7 +174,7 @@ def _look_up(dotted: str, names: Names) -> Any:
 def _fitting(value: Any, setting: Setting) -> Any:
     """The value, if it can stand where the present one does."""
     current = setting.value
-    if current is None or (isinstance(current, Call) and value is not None):
+    if current is None or setting.annotation is Any or (isinstance(current, Call) and value is not None):
         return value
     if isinstance(value, Call):  # a schedule for a number, or an initialiser for another
         fits = hasattr(current, "update") or callable(build(value))
