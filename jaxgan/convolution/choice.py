@@ -10,8 +10,13 @@ FEW = 4  # channels: too few to fill a vector register or a tensor core
 
 def on_cpu(unknown: int, geometry: Geometry) -> Form:
     *_, inputs, outputs = w = geometry.shapes[W]
-    if winograd.cost(block_geometry(geometry)) < 1.2 * math.prod(geometry.shapes[Y][:3]) * math.prod(w):
+    pixels = math.prod(geometry.shapes[Y][:3])
+    is_mostly_kernel = outputs >= 256 and pixels <= 8 * outputs  # then copies of the image cost little beside it
+    # XLA's own convolution runs under the speed of a matrix product, which patches reach.
+    if winograd.cost(block_geometry(geometry)) < (1.2 if is_mostly_kernel else 1.45) * pixels * math.prod(w):
         return unstrided(winograd.winograd)
+    if is_mostly_kernel:
+        return patches
     if unknown == Y and outputs <= FEW < inputs:
         return shifts
     # XLA inserts zeros to transpose a strided convolution, and takes up to 100 times as long.

@@ -19,7 +19,7 @@ def tune() -> None:
 
 
 def step_in_turn() -> None:
-    """On CPU, steps that overlap on two threads split the heap up, until it is several times the size that they need."""
+    """On CPU, steps that overlap on two threads split the heap up, to several times the size that they need."""
     import jax
 
     jax.config.update("jax_cpu_enable_async_dispatch", False)
