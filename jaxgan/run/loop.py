@@ -128,7 +128,7 @@ class _Loop:
             raise Diverged(f"{message}\n{kept} Try a lower learning rate or another loss.", step) from None
 
     def take_steps(self) -> None:
-        self.watch()
+        self.watch(drawn=self.grid_path.exists())
         for steps in _strides(self.experiment, self.step, self.stepper.most_repeats):
             with self.saving_if_cut_short():
                 self.state, reports = self.stepper.advance(self.state, steps, self.stop.wait)
@@ -139,10 +139,10 @@ class _Loop:
                 self.save()
             self.watch()
 
-    def watch(self) -> None:
+    def watch(self, drawn: bool = False) -> None:
         """Scores and draws this step, where that is due and not yet done."""
         scores = self.scorer and self.due(self.experiment.evaluate_every) and not self.log.has_scores(self.step)
-        draws = self.due(self.experiment.sample_every) and not self.grid_path.exists()
+        draws = self.due(self.experiment.sample_every) and not drawn
         if scores or draws:
             self.read()
             with self.saving_if_cut_short():
