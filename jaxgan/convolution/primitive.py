@@ -42,7 +42,7 @@ def _geometry(x: Shape, w: Shape, strides: Pair, padding: str) -> Geometry:
 
 def _bind(a: Array, b: Array, unknown: int, geometry: Geometry) -> Array:
     # Read now: the primitive is lowered later, outside any `jax.default_matmul_precision`.
-    return _solve(a, b, unknown=unknown, geometry=geometry, precision=jax.config.jax_default_matmul_precision)
+    return _solve(a, b, unknown=unknown, geometry=geometry, precision=jax.default_matmul_precision.value)
 
 
 def _compute(

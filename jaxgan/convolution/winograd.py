@@ -24,7 +24,7 @@ def winograd(x: Array, w: Array, geometry: Geometry) -> Array:
     # With the pixels first, each transform is one product, and leaves its points where the next wants them.
     x = x_down.swapaxes(0, 1).reshape(-1, height) @ x.transpose(1, 2, 0, 3).reshape(height, -1)
     x = _each(x_across.reshape(-1, width), x.reshape(len(x), width, -1))
-    w = (np.kron(w_down, w_across) @ w.reshape(-1, inputs * outputs)).reshape(-1, inputs, outputs)
+    w = (jnp.asarray(np.kron(w_down, w_across)) @ w.reshape(-1, inputs * outputs)).reshape(-1, inputs, outputs)
     w = jnp.broadcast_to(w, (tile_rows, *w.shape)).reshape(-1, inputs, outputs)
     y = (x.reshape(len(w), -1, inputs) @ w).reshape(len(x), -1, batch * outputs)
     y = _each(y_across.reshape(len(y_across), -1), y)

@@ -59,7 +59,7 @@ def reference_features(extractor: Extractor, data: Dataset) -> Features:
 
     # The first batch is the stamp, so features from other code or another kind of device are never reused.
     key = ("features", data.summary.fingerprint, json.dumps(extractor.protocol, sort_keys=True))
-    table, _ = cache.cached(key, hashlib.sha256(joined(first)).hexdigest(), make)
+    table, _ = cache.cached(key, hashlib.sha256(joined(first).tobytes()).hexdigest(), make)
     vectors, logits = np.split(np.asarray(table), [first.vectors.shape[1]], axis=1)
     return Features(vectors, None if first.logits is None else logits.reshape(len(data), *first.logits.shape[1:]))
 
