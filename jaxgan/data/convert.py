@@ -3,9 +3,9 @@
 import math
 import shutil
 import statistics
-import warnings
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from itertools import takewhile
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -49,8 +49,7 @@ def convert(pictures: Pictures, size: Size | None, channels: int | None, file: I
             continue
         resized += found.original != size
         if len(found.pixels) > length and channels is None:  # the survey saw only grey ones
-            with warnings.catch_warnings(action="ignore"):  # joblib mentions the work that is thrown away
-                decoded.close()
+            decoded.close()
             return convert(pictures, None if is_chosen else size, 3, file)
         _write(file, row * length, with_channels(found.pixels, size, shape[2]))
     if resized and is_chosen:
@@ -86,8 +85,14 @@ def _decoded(pictures: Pictures, rows: Sequence[int], size: Size) -> Generator[t
     workers = min(joblib.cpu_count(), 16, 1 + len(rows) // 100)
     most = max(1, min(500, len(rows) // (4 * workers), 2**24 // (3 * math.prod(size))))
     parallel = joblib.Parallel(workers, return_as="generator", batch_size=1, max_nbytes=None, idle_worker_timeout=3)
-    jobs = (joblib.delayed(decode_all)(batch, size) for batch in _batches(map(pictures.read, rows), most))
-    yield from zip(rows, (found for batch in parallel(jobs) for found in batch), strict=True)
+    batches = takewhile(lambda _: is_wanted, _batches(map(pictures.read, rows), most))
+    is_wanted = True
+    results = parallel(joblib.delayed(decode_all)(batch, size) for batch in batches)
+    try:
+        yield from zip(rows, (found for batch in results for found in batch), strict=True)
+    except GeneratorExit:
+        is_wanted = False
+        list(results)  # cancelling the jobs under way can crash a thread of joblib's
 
 
 def _batches(pictures: Iterator[Picture], most: int) -> Iterator[list[Picture]]:
