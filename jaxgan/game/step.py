@@ -83,8 +83,9 @@ def train_step(
             held = getattr(state, name)
             found = jax.grad(objective, has_aux=True)(held.params, name, game, phase, state, inputs, key, shard)
             gradient, outcome = shard.average(found)
-            # Or XLA would sum a gradient's parts anew for each of its uses: an eighth of a step of tfgan_mnist.
-            gradient = lax.platform_dependent(gradient, cpu=lax.optimization_barrier, default=lambda tree: tree)
+            if jax.default_backend() == "cpu":
+                # Or XLA would sum a gradient's parts anew for each of its uses: an eighth of a step of tfgan_mnist.
+                gradient = lax.optimization_barrier(gradient)
             params, optimizer = _descend(getattr(game, name), held, gradient)
             updated[name] = PlayerState(params, outcome.stats, optimizer, outcome.terms)
             values[name] |= outcome.values
