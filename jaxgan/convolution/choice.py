@@ -31,7 +31,7 @@ def on_gpu(unknown: int, geometry: Geometry) -> Form:
         return shifts
     if unknown != Y and (inputs <= FEW or _kernel_outsizes(geometry, Y)):
         return patches
-    # cuDNN's fastest kernels stop at 32 taps.
+    # On an H100, cuDNN ran 6x6 kernels up to 3 times slower than their blocks, and 5x5 ones faster.
     return unstrided(direct) if unknown != X and math.prod(taps) > 32 else direct
 
 

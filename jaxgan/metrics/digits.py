@@ -17,6 +17,7 @@ from jax import Array
 
 from jaxgan.layers import Conv
 from jaxgan.metrics.features import Extractor, Features
+from jaxgan.metrics.pretrained import exactly
 
 SIDE, BATCH_SIZE = 28, 250
 
@@ -35,10 +36,11 @@ class Classifier(nn.Module):
         return nn.RMSNorm(use_scale=False)(x), nn.Dense(10)(nn.relu(x))
 
 
-@jax.jit
-def classify(params: Any, images: Array) -> Any:
-    with jax.default_matmul_precision("highest"):
-        return Classifier().apply({"params": params}, images)
+_apply = exactly(Classifier())
+
+
+def classify(params: Any, images: Array | np.ndarray) -> Any:
+    return _apply({"params": params}, images)
 
 
 @dataclass(frozen=True)

@@ -66,9 +66,9 @@ class Evaluation:
     def needs_reference(self) -> bool:
         return any(map(_needs_reference, self.metrics.values()))
 
-    def suits(self, data: Dataset | Summary) -> bool:
+    def suits(self, data: Dataset) -> bool:
         """False where `features` is None and none are known to suit the data."""
-        return self._features_for(data.summary if isinstance(data, Dataset) else data) is not None
+        return self._features_for(data.summary) is not None
 
     def scorer(self, reference: Dataset) -> "Scorer":
         """Loads the weights and finds the reference's features, so that whatever is missing is named now."""

@@ -1,4 +1,4 @@
-"""Running a Flax network on weights that were trained in PyTorch."""
+"""Running a trained Flax network, also on weights that come from PyTorch."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -16,6 +16,16 @@ _TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "
 _TORCH_AXES = {2: (1, 0), 4: (3, 2, 0, 1)}  # a kernel's outputs come first there, then its inputs
 
 
+def exactly(network: nn.Module) -> Callable[[Any, Any], Any]:
+    """`network.apply`, compiled so that a GPU gives the same features in every run, and near those of a CPU."""
+
+    def apply(variables: Any, images: Array) -> Any:
+        with jax.default_matmul_precision("highest"):  # a GPU would otherwise round to 10 bits
+            return network.apply(variables, images)
+
+    return jax.jit(apply, compiler_options={"xla_gpu_deterministic_ops": True})
+
+
 def with_weights(network: nn.Module, size: int, tensors: Mapping[str, np.ndarray], file: str) -> Callable[[Any], Any]:
     """`network` as a function of RGB images of this size. Its layers must be named as they are in `tensors`."""
 
@@ -28,10 +38,6 @@ def with_weights(network: nn.Module, size: int, tensors: Mapping[str, np.ndarray
         require(found == shape, f"{file} holds another network's weights: {name} should be {shape}, and is {found}.")
         return tensors[name].transpose(*np.argsort(axes)).astype(np.float32, order="C")
 
-    def apply(variables: Any, images: Array) -> Any:
-        with jax.default_matmul_precision("highest"):  # a GPU would otherwise round to 10 bits
-            return network.apply(variables, images)
-
     shapes = jax.eval_shape(lambda: network.init(jax.random.key(0), np.zeros((1, size, size, 3), np.float32)))
     variables = traverse_util.path_aware_map(lambda path, wanted: jax.device_put(find(path, wanted)), shapes)
-    return partial(jax.jit(apply, compiler_options={"xla_gpu_deterministic_ops": True}), variables)
+    return partial(exactly(network), variables)
