@@ -21,6 +21,7 @@ from jaxgan.data.trees import damage_named
 from jaxgan.errors import InputError, require, suggest
 
 _MOST_NAMED = 20
+_PARTS = ("fit", "held_out")  # of the split train, for a set that has no test split
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,20 +46,22 @@ class DataSpec(Reading):
         split, start, stop = match[1], *(None if end is None else int(end) for end in match.groups()[1:])
         name = self.data.name if isinstance(self.data, InMemory) else str(self.data)
         try:
-            examples, facts = self._whole(split)
+            examples, facts = self._whole("train" if split in _PARTS else split)
+            chosen = _part(len(examples), split) if split in _PARTS else np.arange(len(examples))
             require(
-                max(abs(start or 0), abs(stop or 0)) <= len(examples),
-                f"split={self.split} reaches past its {len(examples):,} examples.",
+                max(abs(start or 0), abs(stop or 0)) <= len(chosen),
+                f"split={self.split} reaches past its {len(chosen):,} examples.",
             )
         except InputError as error:
             raise InputError(f"{name}: {error}") from error.__cause__
         notes, labels, classes = facts["notes"], facts["labels"], facts["classes"]
-        chosen, cause = range(len(examples))[start:stop], f"split={self.split}"
+        chosen, cause = chosen[start:stop], f"split={self.split}"
         if self.max_examples and len(chosen) > self.max_examples:
             cause = f"max_examples={self.max_examples}"
             notes.append(f"{cause} leaves out the last {len(chosen) - self.max_examples:,} examples.")
             chosen = chosen[: self.max_examples]
-        rows = slice(chosen.start, chosen.stop)
+        # A slice leaves a mapped set on the disk.
+        rows = chosen if split in _PARTS or not len(chosen) else slice(chosen[0], chosen[-1] + 1)
         if labels is not None:
             labels = np.array(labels, np.int32)
             if lost := len(np.setdiff1d(labels, labels[rows])):
@@ -99,6 +102,12 @@ class DataSpec(Reading):
         hint = suggest(text, named.NAMES, listing="/" not in text)
         require(text and path.exists(), f"There is no such file, folder or named set. {hint}")
         return open_path(path, closing)
+
+
+def _part(count: int, name: str) -> np.ndarray:
+    """A random fifth is held out, always the same one. The order is random too, so a slice has every class."""
+    held_out, fit = np.split(np.random.RandomState(0).permutation(count), [count // 5])
+    return fit if name == "fit" else held_out
 
 
 def _name_unreadable(unreadable: dict[str, str], can_skip: bool) -> str:
