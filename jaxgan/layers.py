@@ -1,9 +1,11 @@
 """Convolution layers with the parameters and results of Flax's, and derivatives that are fast on CPU."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
@@ -36,11 +38,24 @@ class _Convolution(nn.Module):
 
 
 class Conv(_Convolution):
-    """`nn.Conv` in two dimensions."""
+    """`nn.Conv` in two dimensions. `groups` is its `feature_group_count`."""
+
+    groups: int = 1
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        return self._convolve(conv, x, (x.shape[-1], self.features))
+        require(
+            self.groups > 0 and x.shape[-1] % self.groups == self.features % self.groups == 0,
+            f"{self.name} cannot split {x.shape[-1]} inputs and {self.features} outputs into {self.groups} groups.",
+        )
+        return self._convolve(conv if self.groups == 1 else _grouped, x, (x.shape[-1] // self.groups, self.features))
+
+
+def _grouped(x: Array, w: Array, strides: Pair, padding: str) -> Array:
+    groups = x.shape[3] // w.shape[2]
+    x, w = (array.reshape(*array.shape[:3], groups, -1) for array in (x, w))
+    y = jax.vmap(partial(conv, strides=strides, padding=padding), 3, 3)(x, w)
+    return y.reshape(*y.shape[:3], -1)
 
 
 class ConvTranspose(_Convolution):

@@ -1,7 +1,7 @@
 """Adversarial losses: formulas on the discriminator's logits for the real and the fake examples.
 
-Each returns the generator's loss and the discriminator's. The second comes in two parts that add up, so that
-they are logged apart and a phase can update on one of them alone.
+Each returns the generator's loss and the discriminator's. Where it can, the second comes in two parts that add
+up, so that they are logged apart and a phase can update on one of them alone.
 """
 
 import jax.numpy as jnp
@@ -9,8 +9,9 @@ from jax import Array
 from jax.nn import relu, softplus
 
 from jaxgan.errors import require
+from jaxgan.schedules import Scalar, known_values
 
-__all__ = ["hinge", "least_squares", "minimax", "non_saturating", "wasserstein"]
+__all__ = ["hinge", "least_squares", "minimax", "non_saturating", "relativistic", "relativistic_average", "wasserstein"]
 
 Losses = tuple[Array, dict[str, Array]]
 
@@ -20,9 +21,10 @@ def minimax(real: Array, fake: Array) -> Losses:
     return _means(-softplus(fake), softplus(-real), softplus(fake))
 
 
-def non_saturating(real: Array, fake: Array, real_target: float = 1.0) -> Losses:
+def non_saturating(real: Array, fake: Array, real_target: Scalar = 1.0) -> Losses:
     """G maximises log D(fake). A `real_target` under 1 is one-sided smoothing (Salimans et al. 2016)."""
-    require(0 < real_target <= 1, f"real_target must be above 0 and at most 1, not {real_target}.")
+    for target in known_values(real_target):
+        require(0 < target <= 1, f"real_target must be above 0 and at most 1, not {target}.")
     cross_entropy = real_target * softplus(-real) + (1 - real_target) * softplus(real)
     return _means(softplus(-fake), cross_entropy, softplus(fake))
 
@@ -40,6 +42,17 @@ def wasserstein(real: Array, fake: Array) -> Losses:
 def hinge(real: Array, fake: Array) -> Losses:
     """D keeps a margin of 1 on each side (Lim and Ye 2017)."""
     return _means(-fake, relu(1 - real), relu(1 + fake))
+
+
+def relativistic(real: Array, fake: Array) -> tuple[Array, Array]:
+    """Each fake is judged against one real (Jolicoeur-Martineau 2019). With R1 and R2, this is R3GAN's loss."""
+    return jnp.mean(softplus(real - fake)), jnp.mean(softplus(fake - real))
+
+
+def relativistic_average(real: Array, fake: Array) -> Losses:
+    """Each example is judged against the mean of the other side (Jolicoeur-Martineau 2019)."""
+    real, fake = real - jnp.mean(fake), fake - jnp.mean(real)
+    return _means(softplus(real) + softplus(-fake), softplus(-real), softplus(fake))
 
 
 def _means(generator: Array, real: Array, fake: Array) -> Losses:

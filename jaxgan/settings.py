@@ -11,6 +11,9 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import numpy as np
 
+from jaxgan.errors import require
+from jaxgan.schedules import SCHEDULES
+
 NO_DEFAULT = inspect.Parameter.empty
 
 
@@ -78,13 +81,18 @@ def replace(node: Any, changes: dict[str, Any]) -> Any:
     return type(node)(node.func, *bound.args, **bound.kwargs)
 
 
-def build(node: Any) -> Any:
-    """The tree with every `Call` made, innermost first."""
+def build(node: Any, step: Any = None) -> Any:
+    """The tree with every `Call` made, innermost first, and every schedule at its value after `step` steps."""
     if is_function(node):
         return node
-    built = {name: (child.value, build(child.value)) for name, child in children(node).items()}
+    built = {name: (child.value, build(child.value, step)) for name, child in children(node).items()}
     if changes := {name: new for name, (old, new) in built.items() if new is not old}:
         node = replace(node, changes)
+    if isinstance(node, SCHEDULES):
+        require(
+            step is not None, "A schedule can stand for a number that only training uses, such as a rate or weight."
+        )
+        return node.at(step)
     return node() if isinstance(node, Call) else node
 
 

@@ -1,6 +1,7 @@
 """What one player minimises in one phase: the forward pass, and the terms that read its record."""
 
 import dataclasses
+from functools import cache
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ class Outcome(NamedTuple):
     values: dict[str, Array]  # of each term
     stats: Tree
     terms: dict[str, Tree]  # their new states
+    sureness: Array | None  # of the discriminator, where augmentation adapts to it
 
 
 def objective(
@@ -40,7 +42,8 @@ def objective(
     for part in values:
         require(part not in terms, f"The {name}'s term {part} has the name of a part of the loss. Rename it.")
     known = list(dict.fromkeys([ADVERSARIAL, *values, *terms]))
-    chosen = known if getattr(phase, name) is True else getattr(phase, name)
+    chosen = getattr(phase, name)
+    chosen = [label for label in known if label not in phase.without] if chosen is True else chosen
     for label in chosen:
         require(label in known, f"A phase names {label}, which is no term of the {name}. {suggest(label, known)}")
     values = {part: value for part, value in values.items() if ADVERSARIAL in chosen or part in chosen}
@@ -56,7 +59,12 @@ def objective(
         require(jnp.shape(value) == (), f"The {name}'s term {label} has shape {jnp.shape(value)}. Take its mean.")
     values = {label: jnp.asarray(value, float) for label, value in values.items()}
     new_stats = _like(getattr(state, name).stats, stats[name], f"The {name}'s network")
-    return player.loss(values), Outcome(values, new_stats, states)
+    sureness = game.adaptive.sureness(*_all_logits(record)) if game.adaptive and name == "discriminator" else None
+    return phase.scale * player.loss(values), Outcome(values, new_stats, states, sureness)
+
+
+def augment_probability(game: Game, state: State) -> Array:
+    return jnp.asarray(state.augment_probability if game.adaptive else game.augment_probability, float)
 
 
 def _record(
@@ -77,23 +85,31 @@ def _record(
         return run("generator", inputs.key, z, labels, real.shape[1:])
 
     def discriminate(x: Array, key: Array, labels: Array | None) -> tuple[Outputs, Tree]:
+        if game.augment is not None:
+            keys = shard.keys(derive(key, "augment"), len(x))
+            x = jax.vmap(game.augment, (0, 0, None))(keys, x, augment_probability(game, state))
         output, stats = run("discriminator", key, x, labels)
         return heads(output, len(x)), stats
+
+    def judge(real: Array, fake: Array) -> list[tuple[Outputs, Tree]]:
+        sides = [(real, derive(key, "real")), (fake, derive(key, "fake"))]
+        if phase.discriminator is not True or phase.generator:
+            return [discriminate(x, key, labels) for x, key in sides]
+        # Both passes are needed, forward and back, so one product can serve them and read each weight once.
+        xs, keys = jax.tree.map(lambda *pair: jnp.stack(pair), *sides)
+        both = jax.vmap(discriminate, (0, 0, None))(xs, keys, labels)
+        return [jax.tree.map(itemgetter(side), both) for side in (0, 1)]
+
+    @cache
+    def slopes() -> tuple[Array, Array]:  # XLA shares the forward pass with the main one
+        return jax.grad(lambda *xs: sum(outputs["logits"].sum() for outputs, _ in judge(*xs)), (0, 1))(real, fake)
 
     fake, generator_stats = generate(inputs.z, labels)
     require(
         fake.shape == real.shape,
         f"The generator makes examples of shape {fake.shape[1:]}, and the data's are {real.shape[1:]}.",
     )
-    sides = [(real, derive(key, "real")), (fake, derive(key, "fake"))]
-    if phase.discriminator is True and not phase.generator:
-        # Both passes are needed, forward and back, so one product can serve them and read each weight once.
-        xs, keys = jax.tree.map(lambda *pair: jnp.stack(pair), *sides)
-        both = jax.vmap(discriminate, (0, 0, None))(xs, keys, labels)
-        passes = [jax.tree.map(itemgetter(side), both) for side in (0, 1)]
-    else:
-        passes = [discriminate(x, key, labels) for x, key in sides]
-    (real_outputs, real_stats), (fake_outputs, fake_stats) = passes
+    (real_outputs, real_stats), (fake_outputs, fake_stats) = judge(real, fake)
     # Reals and fakes are normalised apart. Both passes start from the stored statistics, and count equally.
     discriminator_stats = jax.tree.map(lambda a, b: (a + b) / 2 if is_float(a) else a, real_stats, fake_stats)
     record = Record(
@@ -105,6 +121,8 @@ def _record(
         fake_outputs=fake_outputs,
         generate=lambda z, labels: generate(z, labels)[0],
         discriminate=lambda x, labels: discriminate(x, derive(key, "terms"), labels)[0],
+        slopes=slopes,
+        latent=game.latent,
         params=params,
         step=state.step,
         key=key,
@@ -124,9 +142,13 @@ def heads(output: Array | Outputs, count: int) -> Outputs:
     return outputs | {"logits": outputs["logits"][:, 0]} if shape == (count, 1) else outputs
 
 
+def _all_logits(record: Record) -> tuple[Array, Array]:
+    """They are few, so the loss gets those of the global batch, and may couple them as it likes."""
+    return record.shard.gather(record.real_logits), record.shard.gather(record.fake_logits)
+
+
 def _adversarial(game: Game, name: str, record: Record) -> dict[str, Array]:
-    # The logits are few, so the loss gets those of the global batch, and may couple them as it likes.
-    losses = game.loss(record.shard.gather(record.real_logits), record.shard.gather(record.fake_logits))
+    losses = game.loss(*_all_logits(record))
     require(
         isinstance(losses, tuple) and len(losses) == 2,
         "loss must return a pair: the generator's loss and the discriminator's.",

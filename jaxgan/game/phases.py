@@ -1,6 +1,7 @@
 """The order of updates. A step is a sequence of phases, which the host chooses from the step's number."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 from jaxgan.errors import require
 
@@ -20,6 +21,8 @@ class Phase:
     discriminator: bool | tuple[str, ...] = False
     fresh: bool = True  # False keeps the data and the noise of the phase before
     inference: tuple[str, ...] = ()  # the players whose networks run with train=False
+    without: tuple[str, ...] = ()  # terms that True leaves out
+    scale: float = 1.0  # of the gradient
 
     def __post_init__(self) -> None:
         for terms in (self.generator, self.discriminator):
@@ -30,6 +33,10 @@ class Phase:
     @property
     def players(self) -> list[str]:
         return [name for name in PLAYERS if getattr(self, name)]
+
+    def uses(self, player: str, term: str) -> bool:
+        chosen = getattr(self, player)
+        return term not in self.without if chosen is True else term in (chosen or ())
 
 
 @dataclass(frozen=True)
@@ -59,3 +66,30 @@ class Simultaneous:
 
     def __call__(self, step: int) -> tuple[Phase, ...]:
         return (Phase(generator=True, discriminator=True),)
+
+
+@dataclass(frozen=True)
+class Lazy:
+    """`updates`, with these of the discriminator's terms in an update of their own, once in `every` steps.
+
+    Their gradient is scaled to make up for the updates that they missed (Karras et al. 2020).
+    """
+
+    terms: tuple[str, ...]
+    every: int = 16
+    updates: Callable[[int], Sequence[Phase]] = field(default=Alternating())
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.terms, tuple) and self.terms, 'Lazy takes a tuple of names, such as ("r1",).')
+        require(self.every > 0, f"every must be at least 1, not {self.every}.")
+
+    def __call__(self, step: int) -> tuple[Phase, ...]:
+        phases = list(self.updates(step))
+        critics = [index for index, phase in enumerate(phases) if phase.discriminator is True]
+        require(critics, "Lazy needs updates with a phase in which discriminator=True.")
+        for index in critics:
+            phases[index] = replace(phases[index], without=(*phases[index].without, *self.terms))
+        if (step + 1) % self.every == 0:
+            own = Phase(discriminator=self.terms, fresh=False, scale=self.every * len(critics))
+            phases.insert(critics[-1] + 1, own)
+        return tuple(phases)

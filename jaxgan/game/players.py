@@ -12,7 +12,9 @@ import optax
 from jax import Array
 
 from jaxgan.errors import InputError, require
+from jaxgan.game.adaptive import Adaptive
 from jaxgan.game.phases import ADVERSARIAL, Alternating, Phase
+from jaxgan.schedules import Scalar, known_values
 from jaxgan.settings import Call
 
 Tree = Any
@@ -25,11 +27,12 @@ class Player:
     network: nn.Module
     optimizer: Call | optax.GradientTransformation
     terms: dict[str, Callable[..., Any]] = field(default_factory=dict)
-    clip: float | None = None  # every parameter is clipped to this bound after each update
+    clip: Scalar | None = None  # every parameter is clipped to this bound after each update
     diagnostics: dict[str, Callable[..., Any]] = field(default_factory=dict)  # like terms, but only logged
 
     def __post_init__(self) -> None:
-        require(self.clip is None or self.clip > 0, f"clip must be above 0, or None, not {self.clip}.")
+        for clip in known_values(self.clip):
+            require(clip > 0, f"clip must be above 0, or None, not {clip}.")
         require(isinstance(self.terms, dict), 'terms is a dict, such as {"penalty": GradientPenalty()}.')
         require(isinstance(self.diagnostics, dict), 'diagnostics is a dict, such as {"accuracy": accuracy}.')
         for name in (ADVERSARIAL, "loss", "gradient_norm"):
@@ -60,15 +63,29 @@ class Game:
     loss: Callable[[Array, Array], Any]  # (real logits, fake logits) -> (G's loss, D's loss)
     latent: Callable[[Array], Array]  # key -> one latent
     updates: Callable[[int], Sequence[Phase]] = field(default=Alternating())  # steps done -> phases
-    ema: float | None = None  # the decay, for each step, of an average of the generator's parameters
+    ema: Scalar | None = None  # the decay, for each step, of an average of the generator's parameters
     precision: Literal["float32", "bfloat16"] = "float32"  # of the layers' arithmetic; the state is always float32
+    microbatches: int = 1  # each gradient is accumulated over so many parts of the batch
+    flip: bool = False  # mirrors half of the reals, so the generator learns mirrored ones too
+    augment: Callable[[Array, Array, Array], Array] | None = None  # (key, example, probability) -> what D sees
+    augment_probability: Scalar | Adaptive = 1.0
 
     def __post_init__(self) -> None:
         require(self.precision in ("float32", "bfloat16"), f"precision is float32 or bfloat16, not {self.precision}.")
-        require(self.ema is None or 0 <= self.ema < 1, f"ema must be from 0 to under 1, or None, not {self.ema}.")
+        for ema in known_values(self.ema):
+            require(0 <= ema < 1, f"ema must be from 0 to under 1, or None, not {ema}.")
+        for probability in known_values(self.augment_probability):
+            require(0 <= probability <= 1, f"augment_probability must be from 0 to 1, not {probability}.")
+        require(self.microbatches > 0, f"microbatches must be at least 1, not {self.microbatches}.")
+        if self.augment is not None:
+            _check_takes("augment", self.augment, "key", "example", "probability")
         _check_takes("loss", self.loss, "real", "fake")
         _check_takes("latent", self.latent, "key")
         _check_takes("updates", self.updates, "step")
+
+    @property
+    def adaptive(self) -> Adaptive | None:
+        return self.augment_probability if self.augment and isinstance(self.augment_probability, Adaptive) else None
 
 
 def _check_takes(name: str, function: Any, *arguments: str) -> None:
@@ -103,3 +120,4 @@ class State(NamedTuple):
     generator: PlayerState
     discriminator: PlayerState
     ema: Tree | None
+    augment_probability: Array | None = None  # where it adapts

@@ -16,24 +16,34 @@ def derive(key: Array, *purpose: str | int | Array) -> Array:
     return key
 
 
-def keys_from(key: Array, first: int | Array, count: int) -> Array:
-    """One key for each of `count` examples, by the example's number."""
-    return jax.vmap(jax.random.fold_in, (None, 0))(key, first + jnp.arange(count))
+def keys_at(key: Array, places: Array) -> Array:
+    """One key for each example, by the example's number."""
+    return jax.vmap(jax.random.fold_in, (None, 0))(key, places)
 
 
 @dataclass(frozen=True)
 class Shard:
-    """`axis` is the name of pmap's axis, or None outside pmap, where this device has the whole batch."""
+    """`axis` is the name of pmap's axis, or None outside pmap, where this device has the whole batch.
+
+    Where gradients accumulate, a shard is one of the device's `parts`. Those interleave, so that a part of the
+    global batch has the same examples on any number of devices.
+    """
 
     axis: str | None = None
+    parts: int = 1
+    part: int | Array = 0
 
     @property
     def index(self) -> int | Array:
+        return self._device * self.parts + self.part
+
+    @property
+    def _device(self) -> int | Array:
         return 0 if self.axis is None else lax.axis_index(self.axis)
 
     def keys(self, key: Array, count: int) -> Array:
-        """One key for each of this device's `count` examples, by its place in the global batch."""
-        return keys_from(key, self.index * count, count)
+        """One key for each of this shard's `count` examples, by its place in the global batch."""
+        return keys_at(key, (self._device * count + jnp.arange(count)) * self.parts + self.part)
 
     def average(self, tree: Any) -> Any:
         """The mean over devices of every floating-point leaf. Counters and keys pass as they are."""

@@ -9,10 +9,10 @@ import optax
 from jax import Array, lax
 
 from jaxgan.errors import require
-from jaxgan.game.objective import Inputs, objective
+from jaxgan.game.objective import Inputs, Outcome, augment_probability, objective
 from jaxgan.game.phases import PLAYERS, Phase
 from jaxgan.game.players import Batch, Game, Player, PlayerState, State, Tree
-from jaxgan.game.shard import Shard, derive
+from jaxgan.game.shard import Shard, derive, is_float
 from jaxgan.settings import build
 
 Metrics = dict[str, Array]
@@ -24,14 +24,15 @@ def init(game: Game, batch: Batch, seed: int | Array = 0, mean: Array | None = N
     Only the shapes of `batch` matter, unless a network has a method `adapt(params, mean)`. That gets the data's
     mean example, which by default is the batch's.
     """
-    game = build(game)
+    game = build(game, jnp.int32(0))
     key = derive(jax.random.key(jnp.uint32(seed)), "init")
     z = jax.vmap(game.latent)(Shard().keys(key, len(batch.real)))
     mean = jnp.mean(batch.real, axis=0) if mean is None else mean
     generator = _init_player(game.generator, derive(key, "generator"), mean, z, batch.labels, batch.real.shape[1:])
     discriminator = _init_player(game.discriminator, derive(key, "discriminator"), mean, *batch)
     ema = None if game.ema is None else generator.params
-    state = State(jnp.uint32(seed), jnp.int32(0), jnp.int32(0), generator, discriminator, ema)
+    probability = jnp.zeros(()) if game.adaptive else None
+    state = State(jnp.uint32(seed), jnp.int32(0), jnp.int32(0), generator, discriminator, ema, probability)
     # Copies with definite types: a buffer can be donated only once, and a restored state has no weak types.
     return jax.tree.map(lambda x: jnp.array(x, jax.typeof(x).dtype), state)
 
@@ -62,7 +63,7 @@ def train_step(
         axis: the name of pmap's axis. The batches are then this device's part of the global ones.
         ends_step: False where a long step is spread over several calls, for all but the last.
     """
-    game, shard = build(game), Shard(axis)
+    game, shard = build(game, state.step), Shard(axis)
     require(phases and phases[0].fresh, "A step needs at least one phase, and the first must be fresh.")
     needed = sum(phase.fresh for phase in phases)
     require(
@@ -75,25 +76,54 @@ def train_step(
     for phase in phases:
         key = derive(jax.random.key(state.seed), "train", state.step, state.phase)
         if phase.fresh:
-            batch = next(unused)
-            z = jax.vmap(game.latent)(shard.keys(derive(key, "z"), len(batch.real)))
-            inputs = Inputs(batch, z, derive(key, "noise"))
+            inputs = _inputs(game, next(unused), key, shard)
         updated: dict[str, Any] = {}
         for name in phase.players:
-            held = getattr(state, name)
-            found = jax.grad(objective, has_aux=True)(held.params, name, game, phase, state, inputs, key, shard)
-            gradient, outcome = shard.average(found)
+            gradient, outcome = shard.average(_gradient(name, game, phase, state, inputs, key, shard))
             if jax.default_backend() == "cpu":
                 # Or XLA would sum a gradient's parts anew for each of its uses: an eighth of a step of tfgan_mnist.
                 gradient = lax.optimization_barrier(gradient)
-            params, optimizer = _descend(getattr(game, name), held, gradient)
+            params, optimizer = _descend(getattr(game, name), getattr(state, name), gradient)
             updated[name] = PlayerState(params, outcome.stats, optimizer, outcome.terms)
             values[name] |= outcome.values
             metrics |= {f"{name}/{label}": value for label, value in values[name].items()}
             metrics[f"{name}/loss"] = getattr(game, name).loss(values[name])
             metrics[f"{name}/gradient_norm"] = optax.tree.norm(gradient)
+            if game.adaptive and outcome.sureness is not None:
+                updated["augment_probability"] = game.adaptive.moved(augment_probability(game, state), outcome.sureness)
+                metrics["augment/sureness"] = outcome.sureness
         state = state._replace(phase=state.phase + 1, **updated)
+    if game.augment is not None:
+        metrics["augment/probability"] = augment_probability(game, state)
     return _end_step(game, state) if ends_step else state, metrics
+
+
+def _inputs(game: Game, batch: Batch, key: Array, shard: Shard) -> Inputs:
+    count = len(batch.real)
+    if game.flip:
+        require(batch.real.ndim == 4, "flip takes images, and the data is vectors. Set flip=False.")
+        mirrored = jax.vmap(jax.random.bernoulli)(shard.keys(derive(key, "flip"), count))
+        batch = batch._replace(real=jnp.where(mirrored[:, None, None, None], batch.real[:, :, ::-1], batch.real))
+    return Inputs(batch, jax.vmap(game.latent)(shard.keys(derive(key, "z"), count)), derive(key, "noise"))
+
+
+def _gradient(
+    name: str, game: Game, phase: Phase, state: State, inputs: Inputs, key: Array, shard: Shard
+) -> tuple[Tree, Outcome]:
+    """Averaged over this device's microbatches, as it will be over the devices."""
+    params, parts, gradient = getattr(state, name).params, game.microbatches, jax.grad(objective, has_aux=True)
+    if parts == 1:
+        return gradient(params, name, game, phase, state, inputs, key, shard)
+    require(len(inputs.z) % parts == 0, f"A device's {len(inputs.z)} examples do not divide into {parts} microbatches.")
+
+    def add(total: Tree, part: Array) -> tuple[Tree, Outcome]:
+        batch, z = jax.tree.map(lambda x: x.reshape(-1, parts, *x.shape[1:])[:, part], inputs[:2])
+        own = Shard(shard.axis, parts, part)
+        found, outcome = gradient(params, name, game, phase, state, Inputs(batch, z, inputs.key), key, own)
+        return optax.tree.add_scale(total, 1 / parts, found), outcome
+
+    total, outcomes = lax.scan(add, optax.tree.zeros_like(params), jnp.arange(parts))
+    return total, jax.tree.map(lambda x: x.mean(axis=0) if is_float(x) else x[0], outcomes)
 
 
 def _descend(player: Player, held: PlayerState, gradient: Tree) -> tuple[Tree, optax.OptState]:

@@ -5,6 +5,7 @@ A term with a state is an object with `init() -> state` and `__call__(record, st
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,7 @@ from jax import Array
 from jaxgan.errors import require, suggest
 from jaxgan.game.players import Tree
 from jaxgan.game.shard import Shard, derive
+from jaxgan.schedules import Scalar
 
 Outputs = dict[str, Array]  # the discriminator's: "logits", and any other heads that it has
 
@@ -31,6 +33,8 @@ class Record:
     fake_outputs: Outputs
     generate: Callable[[Array, Array | None], Array]  # (z, labels) -> examples
     discriminate: Callable[[Array, Array | None], Outputs]  # (examples, labels) -> outputs
+    slopes: Callable[[], tuple[Array, Array]]  # the gradients of this pass's logits, by the reals and by the fakes
+    latent: Any  # the distribution of z
     params: Tree  # of the player whose term this is
     step: Array
     key: Array  # this term's own, and the same on every device
@@ -58,7 +62,8 @@ class Record:
 class GradientPenalty:
     """weight * (|grad D(x)| - 1)^2, where x lies between a real and a fake (Gulrajani et al. 2017)."""
 
-    weight: float = 10.0
+    weight: Scalar = 10.0
+    one_sided: bool = False  # slopes under 1 go free (Petzka et al. 2018)
 
     def __call__(self, record: Record) -> Array:
         example_axes = tuple(range(1, record.real.ndim))
@@ -67,14 +72,34 @@ class GradientPenalty:
         slope = jax.grad(lambda x: record.discriminate(x, record.labels)["logits"].sum())(x)
         # The root has no derivative at 0, where a constant critic sits.
         norm = jnp.sqrt(jnp.sum(slope**2, example_axes) + 1e-12)
-        return self.weight * jnp.mean((norm - 1) ** 2)
+        return self.weight * jnp.mean((jax.nn.relu(norm - 1) if self.one_sided else norm - 1) ** 2)
+
+
+@dataclass(frozen=True)
+class R1:
+    """gamma / 2 * |grad D(x)|^2 on the reals (Mescheder et al. 2018), through any augmentation."""
+
+    gamma: Scalar = 1.0
+
+    def __call__(self, record: Record) -> Array:
+        return self.gamma / 2 * jnp.sum(record.slopes()[0] ** 2) / len(record.real)
+
+
+@dataclass(frozen=True)
+class R2:
+    """As `R1`, on the fakes."""
+
+    gamma: Scalar = 1.0
+
+    def __call__(self, record: Record) -> Array:
+        return self.gamma / 2 * jnp.sum(record.slopes()[1] ** 2) / len(record.fake)
 
 
 @dataclass(frozen=True)
 class L2:
     """weight * sum(w^2) / 2 over the layers that have a kernel, but for those named in `skip`."""
 
-    weight: float
+    weight: Scalar
     biases: bool = False
     skip: tuple[str, ...] = ()
 

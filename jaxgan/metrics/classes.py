@@ -1,10 +1,12 @@
 """Metrics of the classes, or modes, that the samples fall in."""
 
 import functools
+import math
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from jax.scipy.special import gammainc
 
 from jaxgan.data.dataset import Summary
 from jaxgan.data.toys import MIXTURES
@@ -45,10 +47,14 @@ class ClassifierScore(Metric):
         logits, values = np.asarray(fake.logits), []
         order = np.random.RandomState(self.seed).permutation(len(logits))
         for rows in np.split(order, np.arange(1, self.splits) * len(order) // self.splits):
-            p = np.exp(np.subtract(logits[rows], logits[rows].max(axis=1, keepdims=True), dtype=np.float64))
-            p /= p.sum(axis=1, keepdims=True)
+            p = _softmax(logits[rows])
             values.append(np.exp(_entropy(p.mean(axis=0)) - _entropy(p).mean()))
         return {"value": float(np.mean(values)), "deviation": float(np.std(values))}
+
+
+def _softmax(logits: np.ndarray) -> np.ndarray:
+    p = np.exp(np.subtract(logits, logits.max(axis=-1, keepdims=True), dtype=np.float64))
+    return p / p.sum(axis=-1, keepdims=True)
 
 
 def _entropy(p: np.ndarray) -> np.ndarray:
@@ -122,18 +128,28 @@ def _among_centres(points: np.ndarray, centres: np.ndarray, deviation: float) ->
     labels, distances = nearest(points, centres)
     near = distances <= 3 * deviation
     kl = _kl(np.bincount(labels), np.full(len(centres), 1 / len(centres)))
-    return {"modes": len(np.unique(labels[near])), "kl": kl, "near": near.mean()}
+    found = [points[near & (labels == label)] for label in np.unique(labels[near])]
+    # Against that of a Gaussian which is cut off in the same way.
+    true = deviation * math.sqrt(_within_three(centres.shape[1] + 2) / _within_three(centres.shape[1]))
+    spreads = [np.sqrt(mode.var(axis=0, ddof=1).mean()) / true for mode in found if len(mode) > 1] or [0]
+    figures = {"modes": len(found), "kl": kl, "near": near.mean()}
+    return figures | {"least_spread": min(spreads), "most_spread": max(spreads)}
+
+
+def _within_three(dimensions: int) -> float:
+    """The share of a Gaussian that lies within 3 deviations of its centre."""
+    return float(gammainc(dimensions / 2, 9 / 2))
 
 
 def _among_labels(fake: np.ndarray, real: np.ndarray) -> dict[str, float]:
     """Logits are (count, classes), or (count, parts, classes) where a sample has independent parts."""
-    classes = fake.shape[-1]
+    classes, sure = fake.shape[-1], (_softmax(fake).max(axis=-1) > 0.9).mean()
     fake, real = (logits.argmax(axis=-1).reshape(len(logits), -1).T for logits in (fake, real))
     # A class that no real has counts as half of one, which keeps the divergence finite.
     counts = [np.bincount(part, minlength=classes).clip(0.5) for part in real]
     expected = functools.reduce(np.kron, [count / real.shape[1] for count in counts])
     found = np.bincount(np.ravel_multi_index(tuple(fake), [classes] * len(fake)))
-    return {"modes": int(np.count_nonzero(found)), "kl": _kl(found, expected)}
+    return {"modes": int(np.count_nonzero(found)), "kl": _kl(found, expected), "sure": sure}
 
 
 def _kl(counts: np.ndarray, expected: np.ndarray) -> float:

@@ -50,7 +50,7 @@ class Stepper:
     def __init__(self, experiment: Experiment, dataset: Dataset) -> None:
         self._experiment, self._classes = experiment, len(dataset.classes)
         self._updates = build(experiment.updates)
-        _check_split(experiment.batch_size, jax.local_device_count())
+        _check_split(experiment.batch_size, jax.local_device_count(), experiment.microbatches)
         self._everywhere = NamedSharding(Mesh(np.array(jax.local_devices()), (AXIS,)), PartitionSpec())
         self._feed = Feed(dataset, experiment.batch_size, experiment.seed, self._everywhere)
         platform = "cpu" if jax.default_backend() == "cpu" else "accelerator"
@@ -102,7 +102,7 @@ class Stepper:
         return [whole] if self.most_repeats > 1 else [(piece,) for piece in whole]
 
     def _lower(self, program: Program, state: State) -> Any:
-        experiment = build(self._experiment)
+        experiment = self._experiment
         # XLA computes a repeated pass only once, unless it holds a collective, as batch normalisation's does.
         axis = AXIS if jax.local_device_count() > 1 else None
 
@@ -120,9 +120,10 @@ class Stepper:
         return mapped.lower(state, self._feed.resident, drawn, np.int32(1))
 
 
-def _check_split(batch_size: int, devices: int) -> None:
+def _check_split(batch_size: int, devices: int, microbatches: int) -> None:
     require(jax.process_count() == 1, "jaxgan trains on the devices of one process, and JAX has several.")
-    if batch_size % devices:
-        below = batch_size // devices * devices
-        sizes = " or ".join(str(size) for size in (below, below + devices) if size)
-        raise InputError(f"batch_size={batch_size} does not divide among {devices} devices. Try {sizes}.")
+    if batch_size % (parts := devices * microbatches):
+        below = batch_size // parts * parts
+        sizes = " or ".join(str(size) for size in (below, below + parts) if size)
+        among = f"{devices} devices" if microbatches == 1 else f"{microbatches} microbatches on {describe_devices()}"
+        raise InputError(f"batch_size={batch_size} does not divide among {among}. Try {sizes}.")

@@ -25,7 +25,7 @@ WATCHING = (*PACING, "evaluation")
 class Experiment(DataSpec, Game):
     """Everything that a run depends on. Every field, at any depth, can be overridden by its dotted path."""
 
-    conditional: bool = False  # whether the networks get the data's labels
+    conditional: bool | None = False  # whether the networks get the data's labels; None: if it has several classes
     pixels: Coding = field(default=Pixels())
     evaluation: Evaluation | None = None  # scores during training, by which the best checkpoint is kept
     seed: int = 0
@@ -40,7 +40,7 @@ class Experiment(DataSpec, Game):
     def __post_init__(self) -> None:
         Game.__post_init__(self)
         DataSpec.__post_init__(self)
-        for name in ("batch_size", *PACING):
+        for name in ("batch_size", "microbatches", *PACING):
             check_integer(name, getattr(self, name), 1, 2**31 - 1)
         check_seed(self.seed)
         require(isinstance(self.evaluation, Evaluation | None), "evaluation is an Evaluation(...), or None.")
@@ -51,8 +51,7 @@ class Experiment(DataSpec, Game):
         updates = build(self.updates)
         for step in range(max(self.steps, 100_000)):  # a short trial need not reach a term that starts late
             for phase in updates(step):
-                chosen = {player: getattr(phase, player) or () for player in PLAYERS}
-                unused = {(p, term) for p, term in unused if chosen[p] is not True and term not in chosen[p]}
+                unused = {pair for pair in unused if not phase.uses(*pair)}
             if not unused:
                 return
         player, term = min(unused)
@@ -67,17 +66,22 @@ class Experiment(DataSpec, Game):
         require(dataset.summary.is_images or self.pixels == Pixels(), "pixels does not apply to vectors.")
         return dataset
 
+    def is_conditional(self, classes: int) -> bool:
+        return classes > 1 if self.conditional is None else self.conditional
+
     def batch(self, examples: Array, labels: Array | None, classes: int) -> Batch:
         """What the networks see of a data set's examples and integer labels."""
-        one_hot = jax.nn.one_hot(labels, classes) if self.conditional and labels is not None else None
-        return Batch(self.pixels.encode(examples) if examples.dtype == "uint8" else examples, one_hot)
+        one_hot = jax.nn.one_hot(labels, classes) if self.is_conditional(classes) and labels is not None else None
+        return Batch(build(self.pixels).encode(examples) if examples.dtype == "uint8" else examples, one_hot)
 
     def initial_state(self, dataset: Dataset, seed: int | Array) -> State:
         """Call this under `jax.jit` or `jax.eval_shape`."""
         examples = jax.numpy.zeros((self.batch_size, *dataset.examples.shape[1:]), dataset.examples.dtype)
         labels = jax.numpy.zeros(self.batch_size, "int32")
         mean = None
-        if any(hasattr(build(getattr(self, player).network), "adapt") for player in PLAYERS):  # it reads all the data
+        if any(
+            hasattr(build(getattr(self, player).network, 0), "adapt") for player in PLAYERS
+        ):  # it reads all the data
             mean = jax.numpy.asarray(dataset.examples.mean(axis=0, dtype="float64"), "float32")
             mean = build(self.pixels).encode(mean) if dataset.summary.is_images else mean
         return init(self, self.batch(examples, labels, len(dataset.classes)), seed, mean)

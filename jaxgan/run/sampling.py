@@ -17,7 +17,7 @@ from jaxgan.errors import Diverged
 from jaxgan.game.forward import forward
 from jaxgan.game.objective import heads
 from jaxgan.game.players import State, Tree
-from jaxgan.game.shard import derive, is_float, keys_from
+from jaxgan.game.shard import derive, is_float, keys_at
 from jaxgan.run.checkpoints import Arrays, under, unflatten
 from jaxgan.run.devices import DETERMINISTIC
 from jaxgan.run.experiment import Experiment
@@ -63,8 +63,8 @@ def _like(network: nn.Module, *inputs: Any) -> Weights:
 
 def logits(experiment: Experiment, state: Arrays, examples: np.ndarray, labels: Any, classes: int) -> np.ndarray:
     """What a checkpoint's discriminator says of these examples, in inference mode."""
-    experiment = build(experiment)
-    network, batch = experiment.discriminator.network, experiment.batch(jnp.asarray(examples), labels, classes)
+    network = build(experiment.discriminator.network, state["step",])
+    batch = experiment.batch(jnp.asarray(examples), labels, classes)
     like = jax.eval_shape(lambda: _like(network, *batch))
     weights = _restored(state, under(state, "discriminator", "params"), "discriminator", like)
     apply = jax.jit(
@@ -76,6 +76,7 @@ def logits(experiment: Experiment, state: Arrays, examples: np.ndarray, labels: 
 class Sampler:
     def __init__(self, experiment: Experiment, data: Summary) -> None:
         self._experiment, self._data = experiment, data
+        self.classes = data.classes if experiment.is_conditional(len(data.classes)) else ()
         self._network, self._latent = build(experiment.generator.network), build(experiment.latent)
         jit = partial(jax.jit, compiler_options=DETERMINISTIC)
         self._draw, self._measure, self._generate = (jit(self._latents), jit(self._statistics), jit(self._pixels))
@@ -139,7 +140,7 @@ class Sampler:
 
         if not self._data.is_images:
             return pictures.plot(sample(POINTS), dataset.some(POINTS))
-        if not self._experiment.conditional:
+        if not self.classes:
             return pictures.grid(sample(GRID_SIDE**2))
         rows = np.resize(np.flatnonzero(self._data.class_counts), GRID_SIDE)
         return pictures.grid(sample(GRID_SIDE**2, rows.repeat(GRID_SIDE)))
@@ -164,8 +165,8 @@ class Sampler:
         return jax.eval_shape(init)
 
     def _latents(self, key: Array, chunk: int | Array, labels: Array | None) -> Latents:
-        z = jax.vmap(self._latent)(keys_from(derive(key, "z"), chunk * CHUNK, CHUNK))
-        if not self._experiment.conditional:
+        z = jax.vmap(self._latent)(keys_at(derive(key, "z"), chunk * CHUNK + jnp.arange(CHUNK)))
+        if not self.classes:
             return Latents(z, None, derive(key, "noise", chunk))
         if labels is None:
             logits = jnp.log(jnp.array(self._data.class_counts))

@@ -26,10 +26,10 @@ class Run:
         self._config = folder.read_config()
         data = summary_of(self._config)
         self.path, self.step, self.experiment = folder.path, checkpoint.step, experiment
-        self.classes = data.classes if experiment.conditional else ()
+        self.classes = data.classes if experiment.is_conditional(len(data.classes)) else ()
         self._data, self._modules = data, modules
         self._check_is_trained("generator", "latent.", "pixels.", "conditional.")
-        kept = (("discriminator", "params"), ("discriminator", "stats"))
+        kept = (("discriminator", "params"), ("discriminator", "stats"), ("step",))
         self._discriminator = {path: array for path, array in checkpoint.arrays.items() if path[:2] in kept}
         with modules():
             self._sampler = Sampler(experiment, data)

@@ -16,6 +16,8 @@ import optax
 
 import jaxgan
 from jaxgan.errors import InputError, require, suggest
+from jaxgan.game.adaptive import Adaptive
+from jaxgan.schedules import SCHEDULES
 from jaxgan.settings import NO_DEFAULT, Call, Setting, build, children, is_plain
 
 Names = Mapping[str, Any]
@@ -174,9 +176,12 @@ def _look_up(dotted: str, names: Names) -> Any:
 def _fitting(value: Any, setting: Setting) -> Any:
     """The value, if it can stand where the present one does."""
     current = setting.value
-    if current is None or setting.annotation is Any or (isinstance(current, Call) and value is not None):
+    is_optional = value is None and NoneType in _options(setting.annotation)
+    if current is None or is_optional or setting.annotation is Any or (isinstance(current, Call) and value is not None):
         return value
-    if isinstance(value, Call):  # a schedule for a number, or an initialiser for another
+    if isinstance(value, SCHEDULES) or (isinstance(value, Adaptive) and Adaptive in _options(setting.annotation)):
+        fits = isinstance(current, (int, float, Adaptive, *SCHEDULES))
+    elif isinstance(value, Call):  # a schedule for a number, or an initialiser for another
         fits = hasattr(current, "update") or callable(build(value))
     elif is_plain(current):
         fits = False

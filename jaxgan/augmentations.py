@@ -1,0 +1,66 @@
+"""What the discriminator sees in place of an example. Each is differentiable, so the generator learns through it."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxgan.errors import require
+
+
+@dataclass(frozen=True)
+class DiffAugment:
+    """Zhao et al. 2020, for pixels from -1 to 1. Each change is made with the given probability, on its own.
+
+    Attributes:
+        colour: the strength of the changes in brightness, saturation and contrast.
+        translation: the farthest shift, as a share of the side.
+        cutout: the side of the rectangle that is blanked, as a share of the image's.
+    """
+
+    colour: float = 1.0
+    translation: float = 0.125
+    cutout: float = 0.5
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            require(
+                isinstance(value, int | float) and 0 <= value <= 1, f"DiffAugment's {name} is a number from 0 to 1."
+            )
+
+    def __call__(self, key: Array, image: Array, probability: Array | float) -> Array:
+        require(image.ndim == 3, "DiffAugment takes images, and the data is vectors. Set augment=None.")
+        chances, draws = jax.random.uniform(key, (2, 7))
+        is_made, sides = chances < probability, jnp.array(image.shape[:2])
+        if self.colour:
+            image = recolour(image, *(self.colour * is_made[:3] * (draws[:3] - 0.5) * jnp.array([1, 2, 1])))
+        if self.translation:
+            reach = jnp.floor(self.translation * sides + 0.5)
+            image = shift(image, is_made[3] * (jnp.floor(draws[3:5] * (2 * reach + 1)) - reach))
+        if self.cutout:
+            size = jnp.floor(self.cutout * sides + 0.5)
+            image = blank(image, jnp.floor(draws[5:] * (sides + 1 - size % 2)) - size // 2, is_made[4] * size)
+        return image
+
+
+def recolour(image: Array, brightness: Array, saturation: Array, contrast: Array) -> Array:
+    """Zeros change nothing."""
+    image = image + brightness
+    image = image + saturation * (image - image.mean(axis=-1, keepdims=True))
+    return image + contrast * (image - image.mean())
+
+
+def shift(image: Array, by: Array) -> Array:
+    """As two matrix products, since the gradient of a gather is slow. What comes into view is 0."""
+    down, across = (
+        (jnp.arange(side)[:, None] - by[axis] == jnp.arange(side)).astype(image.dtype)
+        for axis, side in enumerate(image.shape[:2])
+    )
+    return jnp.einsum("yh,hwc,xw->yxc", down, image, across, precision="highest")
+
+
+def blank(image: Array, corner: Array, size: Array) -> Array:
+    rows, columns = (jnp.arange(side) - corner[axis] for axis, side in enumerate(image.shape[:2]))
+    inside = ((rows >= 0) & (rows < size[0]))[:, None] & (columns >= 0) & (columns < size[1])
+    return jnp.where(inside[..., None], 0, image)

@@ -1,0 +1,41 @@
+"""Adaptive augmentation (Karras et al. 2020): more of it while the discriminator is too sure of the reals."""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxgan.errors import require
+
+
+@dataclass(frozen=True)
+class Adaptive:
+    """A probability that starts at 0, and moves at each update of the discriminator to hold `sureness` at `target`.
+
+    Attributes:
+        updates: how many it would take to go from 0 to 1.
+        most: the cap. Near 1, the augmentations may show in the samples.
+        threshold: the logit above which an example passes for real. None stands for the middle between the mean
+            real and the mean fake logit, which suits any loss. The paper's 0 means nothing to a relativistic or
+            Wasserstein loss, which ignores a shift of all logits.
+    """
+
+    target: float = 0.6
+    updates: int = 8_000
+    most: float = 0.8
+    threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        require(
+            0 < self.target < 1 and 0 < self.most <= 1 and self.updates > 0,
+            "Adaptive takes a target and a most between 0 and 1, and at least 1 update.",
+        )
+
+    def sureness(self, real: Array, fake: Array) -> Array:
+        """The paper's r_t, from the logits: 0 for a discriminator that guesses, and 1 for one that knows every real."""
+        return jnp.mean(
+            jnp.sign(real - ((real.mean() + fake.mean()) / 2 if self.threshold is None else self.threshold))
+        )
+
+    def moved(self, probability: Array, sureness: Array) -> Array:
+        return jnp.clip(probability + jnp.sign(sureness - self.target) / self.updates, 0, self.most)

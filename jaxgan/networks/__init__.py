@@ -1,0 +1,32 @@
+"""Generators and discriminators, which take their shapes from the data.
+
+A generator is called as `(z, labels, shape, train)` and returns a batch of examples of that shape. A
+discriminator is called as `(x, labels, train)` and returns one logit for each example. `labels` is one-hot,
+or None in an unconditional experiment.
+"""
+
+from jaxgan.networks.conv import ConvDiscriminator, ConvGenerator
+from jaxgan.networks.dcgan import DCGANDiscriminator, DCGANGenerator
+from jaxgan.networks.dense import DenseDiscriminator, DenseGenerator
+from jaxgan.networks.image import ImageDiscriminator, ImageGenerator
+from jaxgan.networks.labels import ConditionalBatchNorm, Projection, with_labels
+from jaxgan.networks.r3gan import R3GANDiscriminator, R3GANGenerator
+from jaxgan.networks.sngan import SNGANDiscriminator, SNGANGenerator
+
+__all__ = [
+    "ConditionalBatchNorm",
+    "ConvDiscriminator",
+    "ConvGenerator",
+    "DCGANDiscriminator",
+    "DCGANGenerator",
+    "DenseDiscriminator",
+    "DenseGenerator",
+    "ImageDiscriminator",
+    "ImageGenerator",
+    "Projection",
+    "R3GANDiscriminator",
+    "R3GANGenerator",
+    "SNGANDiscriminator",
+    "SNGANGenerator",
+    "with_labels",
+]

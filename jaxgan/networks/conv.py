@@ -1,0 +1,92 @@
+"""Small networks for digits, with a wide dense layer beside the convolutions, as TF-GAN and InfoGAN have."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+from jaxgan.errors import require
+from jaxgan.layers import Conv, ConvTranspose
+from jaxgan.networks.labels import with_labels
+
+
+class _ConvNetwork(nn.Module):
+    channels: tuple[int, ...]
+    dense: int = 1024
+    kernel_size: int = 4
+    activation: Callable[[Array], Array] = nn.relu
+    norm: Literal["batch", "layer"] = "batch"
+    norm_scale: bool = True
+    norm_momentum: float = 0.9
+    norm_epsilon: float = 1e-3
+
+    def __post_init__(self) -> None:
+        sizes = (*self.channels, self.dense, self.kernel_size)
+        require(self.channels and min(sizes) > 0, "channels, dense and kernel_size must all be at least 1.")
+        require(self.norm in ("batch", "layer"), f'norm is "batch" or "layer", not {self.norm!r}.')
+        super().__post_init__()
+
+    @nn.nowrap
+    def _norm_and_activate(self, x: Array, train: bool) -> Array:
+        options: dict[str, Any] = {"epsilon": self.norm_epsilon, "use_scale": self.norm_scale}
+        if self.norm == "layer":
+            return self.activation(nn.LayerNorm(**options)(x))
+        return self.activation(nn.BatchNorm(not train, momentum=self.norm_momentum, **options)(x))
+
+
+_GLOROT = nn.initializers.glorot_uniform()
+
+
+class ConvGenerator(_ConvNetwork):
+    """Two dense layers, then transposed convolutions that each double the size, all normalised; then tanh.
+
+    `channels` counts the first map's and then each doubled one's. A size that does not divide is cropped to.
+    """
+
+    channels: tuple[int, ...] = (128, 64, 32)
+
+    @nn.compact
+    def __call__(self, z: Array, labels: Array | None, shape: tuple[int, ...], train: bool) -> Array:
+        require(len(shape) == 3, "The data is vectors, and ConvGenerator makes images. Start from wgan_gp_toy.")
+        height, width, colours = shape
+        scale = 2 ** (len(self.channels) - 1)
+        first = (math.ceil(height / scale), math.ceil(width / scale), self.channels[0])
+        x = with_labels(z, labels)
+        for features in (self.dense, math.prod(first)):
+            x = self._norm_and_activate(nn.Dense(features, use_bias=False, kernel_init=_GLOROT)(x), train)
+        x = x.reshape(-1, *first)
+        for features in self.channels[1:]:
+            x = ConvTranspose(features, self.kernel_size, 2, use_bias=False, kernel_init=_GLOROT)(x)
+            x = self._norm_and_activate(x, train)
+        x = x[:, :height, :width]
+        return nn.tanh(Conv(colours, self.kernel_size, kernel_init=_GLOROT, name="output")(x))
+
+
+class ConvDiscriminator(_ConvNetwork):
+    """Convolutions that each halve the size, one normalised dense layer, and a logit.
+
+    Attributes:
+        classify: adds AC-GAN's head "classes". The network then does not see the labels.
+        codes: the size of InfoGAN's head "codes", or 0 for none.
+    """
+
+    channels: tuple[int, ...] = (64, 128)
+    classify: bool = False
+    codes: int = 0
+
+    @nn.compact
+    def __call__(self, x: Array, labels: Array | None, train: bool) -> Array | dict[str, Array]:
+        require(labels is not None or not self.classify, "classify needs labels. Set conditional=True.")
+        sizes = {"classes": labels.shape[1] if labels is not None and self.classify else 0, "codes": self.codes}
+        labels = None if self.classify else labels
+        x = with_labels(x, labels)
+        for features in self.channels:
+            x = self.activation(Conv(features, self.kernel_size, 2, kernel_init=_GLOROT)(x))
+        x = with_labels(x.reshape(len(x), -1), labels)
+        x = self._norm_and_activate(nn.Dense(self.dense, use_bias=False, kernel_init=_GLOROT)(x), train)
+        logits = nn.Dense(1, kernel_init=_GLOROT, name="output")(x)[:, 0]
+        heads = {name: nn.Dense(size, kernel_init=_GLOROT, name=name)(x) for name, size in sizes.items() if size}
+        return {"logits": logits, **heads} if heads else logits

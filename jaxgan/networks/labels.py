@@ -1,0 +1,60 @@
+"""Ways to give a network its labels. With `labels=None`, each is the unconditional layer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+
+def with_labels(x: Array, labels: Array | None) -> Array:
+    """Appends the labels to the features, at every pixel if there are pixels (Mirza and Osindero 2014)."""
+    if labels is None:
+        return x
+    labels = jnp.expand_dims(labels, tuple(range(1, x.ndim - 1)))
+    return jnp.concatenate([x, jnp.broadcast_to(labels, (*x.shape[:-1], labels.shape[-1]))], axis=-1)
+
+
+class ConditionalBatchNorm(nn.Module):
+    """Batch normalisation with a gain and an offset for each class (Dumoulin et al. 2017), which start at 1 and 0."""
+
+    momentum: float = 0.9
+
+    @nn.compact
+    def __call__(self, x: Array, labels: Array | None, train: bool) -> Array:
+        is_plain = labels is None
+        x = nn.BatchNorm(not train, momentum=self.momentum, use_bias=is_plain, use_scale=is_plain)(x)
+        if labels is None:
+            return x
+        labels = jnp.expand_dims(labels, tuple(range(1, x.ndim - 1)))
+        gain, offset = (
+            nn.Dense(x.shape[-1], use_bias=False, kernel_init=nn.initializers.zeros_init(), name=name)(labels)
+            for name in ("gain", "offset")
+        )
+        return x * (1 + gain) + offset
+
+
+class Projection(nn.Module):
+    """From features to a logit: a linear one, plus their product with the class's vector (Miyato and Koyama 2018)."""
+
+    spectral: bool = False
+    kernel_init: nn.initializers.Initializer = nn.initializers.glorot_uniform()
+
+    @nn.compact
+    def __call__(self, features: Array, labels: Array | None, train: bool) -> Array:
+        def dense(x: Array, size: int, **options: Any) -> Array:
+            layer = nn.Dense(size, kernel_init=self.kernel_init, **options)
+            return spectrally(layer, train)(x) if self.spectral else layer(x)
+
+        logits = dense(features, 1, name="output")[:, 0]
+        if labels is None:
+            return logits
+        return logits + jnp.sum(features * dense(labels, features.shape[-1], use_bias=False, name="classes"), axis=-1)
+
+
+def spectrally(layer: nn.Module, train: bool) -> Callable[[Array], Array]:
+    """The layer with its kernel divided by its largest singular value (Miyato et al. 2018)."""
+    # Not in `precision`'s type: the power iteration is a state, and a small one.
+    normalised = nn.SpectralNorm(layer, dtype=jnp.float32)
+    return lambda x: normalised(x, update_stats=train)

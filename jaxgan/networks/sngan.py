@@ -1,0 +1,62 @@
+"""SNGAN's ResNets (Miyato et al. 2018). Labels enter as in Miyato and Koyama 2018. The defaults are for 32x32."""
+
+import math
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+from jaxgan.errors import require
+from jaxgan.layers import Conv, UpsampleConv
+from jaxgan.networks.labels import ConditionalBatchNorm, Projection, spectrally
+from jaxgan.networks.sizes import map_sizes
+
+_GLOROT = nn.initializers.glorot_uniform()
+_RESIDUAL = nn.initializers.variance_scaling(2, "fan_avg", "uniform")  # Glorot's, with a gain of root 2
+
+
+class SNGANGenerator(nn.Module):
+    """`channels` counts the first map's and then each doubled one's. A bias that normalisation cancels is left out."""
+
+    channels: tuple[int, ...] = (256, 256, 256, 256)
+
+    @nn.compact
+    def __call__(self, z: Array, labels: Array | None, shape: tuple[int, ...], train: bool) -> Array:
+        require(self.channels and min(self.channels) > 0, "channels must all be at least 1.")
+        smallest, *sizes = map_sizes(shape, len(self.channels) - 1)
+        x = nn.Dense(math.prod(smallest) * self.channels[0], kernel_init=_GLOROT)(z).reshape(len(z), *smallest, -1)
+        for features, (height, width) in zip(self.channels[1:], sizes, strict=True):
+            h = nn.relu(ConditionalBatchNorm()(x, labels, train))
+            h = UpsampleConv(features, 3, use_bias=False, kernel_init=_RESIDUAL)(h)[:, :height, :width]
+            h = nn.relu(ConditionalBatchNorm()(h, labels, train))
+            skip = Conv(features, 1, use_bias=False, kernel_init=_GLOROT)(x).repeat(2, axis=1).repeat(2, axis=2)
+            x = skip[:, :height, :width] + Conv(features, 3, use_bias=False, kernel_init=_RESIDUAL)(h)
+        x = nn.relu(nn.BatchNorm(not train, momentum=0.9)(x))
+        return nn.tanh(Conv(shape[2], 3, kernel_init=_GLOROT, name="output")(x))
+
+
+class SNGANDiscriminator(nn.Module):
+    """A block for each of `channels`, of which the first `halvings` halve the size. Every layer is normalised."""
+
+    channels: tuple[int, ...] = (128, 128, 128, 128)
+    halvings: int = 2
+
+    @nn.compact
+    def __call__(self, x: Array, labels: Array | None, train: bool) -> Array:
+        require(self.channels and min(self.channels) > 0, "channels must all be at least 1.")
+        require(0 <= self.halvings <= len(self.channels), "halvings is at most the number of channels' entries.")
+        for index, features in enumerate(self.channels):
+            h = spectrally(Conv(features, 3, kernel_init=_RESIDUAL), train)(nn.relu(x) if index else x)
+            h = spectrally(Conv(features, 3, kernel_init=_RESIDUAL), train)(nn.relu(h))
+            if index < self.halvings:
+                x, h = _halved(x), _halved(h)
+            if index < self.halvings or x.shape[3] != features:
+                x = spectrally(Conv(features, 1, kernel_init=_GLOROT), train)(x)
+            x = x + h
+        return Projection(spectral=True)(nn.relu(x).sum(axis=(1, 2)), labels, train)
+
+
+def _halved(x: Array) -> Array:
+    """The mean of each 2x2 block. An odd side's last row or column counts twice."""
+    x = jnp.pad(x, ((0, 0), (0, x.shape[1] % 2), (0, x.shape[2] % 2), (0, 0)), "edge")
+    return x.reshape(len(x), x.shape[1] // 2, 2, x.shape[2] // 2, 2, -1).mean(axis=(2, 4))
