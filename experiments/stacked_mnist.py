@@ -2,7 +2,7 @@
 
 import optax
 
-from jaxgan import Alternating, Call, Evaluation, Experiment, Normal, Player, Ramp, losses
+from jaxgan import Alternating, Call, Evaluation, Experiment, Normal, Player, losses
 from jaxgan.metrics import ModeKL, Modes
 from jaxgan.networks import ImageDiscriminator, ImageGenerator
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from jaxgan.run.trained import Run  # noqa: F401
     from jaxgan.schedules import Ramp, Schedule  # noqa: F401
     from jaxgan.settings import Call  # noqa: F401
-    from jaxgan.shell.api import load, train  # noqa: F401
+    from jaxgan.shell.api import export, load, train  # noqa: F401
     from jaxgan.shell.evaluate import evaluate  # noqa: F401
 
 # Names load on first use, so that `jaxgan --help` and a stop signal never wait for JAX to be imported.
@@ -43,7 +43,7 @@ _NAMES = {
     "run.trained": ["Run"],
     "schedules": ["Ramp", "Schedule"],
     "settings": ["Call"],
-    "shell.api": ["load", "train"],
+    "shell.api": ["export", "load", "train"],
     "shell.evaluate": ["evaluate"],
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}

@@ -22,6 +22,10 @@ class Entry(NamedTuple):
     value: Any  # as JSON holds it
     chosen: bool  # the experiment sets it: it is neither a default nor the inside of a closure
 
+    @property
+    def root(self) -> str:
+        return self.path.partition(".")[0]
+
 
 def describe(node: Any, prefix: str = "", chosen: bool = True, above: tuple[int, ...] = ()) -> Iterator[Entry]:
     """Every setting under a node, by dotted path. Functions and objects stand as their qualified names."""

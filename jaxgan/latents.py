@@ -17,6 +17,10 @@ class _Latent:
     def __post_init__(self) -> None:
         require(self.size > 0, f"A latent's size must be at least 1, not {self.size}.")
 
+    def truncate(self, z: Array, factor: Array) -> Array:
+        """Draws a batch of latents toward their mean, which trades variety for typical samples."""
+        return factor * z
+
 
 @dataclass(frozen=True)
 class Normal(_Latent):
@@ -59,6 +63,9 @@ class Coded(_Latent):
         codes = [jax.nn.one_hot(jax.random.randint(k, (), 0, n), n) for k, n in zip(keys, self.categories, strict=True)]
         codes.append(jax.random.uniform(continuous, (self.continuous,), minval=-1))
         return jnp.concatenate([*codes, jax.random.normal(noise, (self.size,))])
+
+    def truncate(self, z: Array, factor: Array) -> Array:
+        return z.at[:, self.code_size :].multiply(factor)
 
     def codes(self, z: Array) -> list[Array]:
         """Of a batch of latents: each categorical code, and last the continuous ones."""

@@ -85,7 +85,7 @@ def save_png(image: np.ndarray, path: Path) -> None:
         to_pillow(image).save(file, "PNG")
 
 
-def save_gif(frames: Iterable[np.ndarray], path: Path) -> None:
+def save_gif(frames: Iterable[np.ndarray], path: Path, milliseconds: int = 60) -> None:
     first, *rest = map(to_pillow, frames)
     with replacing(path) as file:
-        first.save(file, "GIF", save_all=True, append_images=rest, duration=60, loop=0)
+        first.save(file, "GIF", save_all=True, append_images=rest, duration=milliseconds, loop=0)

@@ -26,6 +26,12 @@ def test_reference_values(loss, generator, discriminator, shape):
     assert (found, parts["real"] + parts["fake"]) == pytest.approx((generator, discriminator), abs=1e-5)
 
 
+def test_the_relativistic_losses_have_their_reference_values():
+    assert losses.relativistic(REAL, FAKE) == pytest.approx((4.597435, 4.822435), abs=1e-5)
+    generator, parts = losses.relativistic_average(jnp.array([-2.0, 0.4, 12.5, 2.7]), FAKE)
+    assert (generator, sum(parts.values())) == pytest.approx((4.9401135, 4.390114), abs=1e-5)
+
+
 def test_huge_logits_do_not_overflow():
     generator, parts = losses.non_saturating(jnp.array([-1e4]), jnp.array([-1e4]))
     assert (generator, parts["real"], parts["fake"]) == (1e4, 1e4, 0)

@@ -16,7 +16,6 @@ from jaxgan.experiments import goodfellow_cifar10, goodfellow_mnist, quickdraw
 
 import jaxgan
 from jaxgan.run import checkpoints, logs
-from jaxgan.settings import build
 from jaxgan.shell.bundled import bundled
 from jaxgan.shell.overrides import apply
 
@@ -25,7 +24,7 @@ DIGIT = (28, 28, 1)
 
 def recipe(name, *overrides):
     module = import_module(f"jaxgan.experiments.{name}")
-    return build(apply(module.experiment, overrides, vars(module)))
+    return apply(module.experiment, overrides, vars(module))
 
 
 def dense(*widths):
@@ -52,6 +51,19 @@ def traced(experiment, shape):
 def counts(state):
     return [sum(x.size for x in jax.tree.leaves(player.params)) for player in (state.generator, state.discriminator)]
 
+
+def image_networks(generator, discriminator):
+    """Of these widths, for three halvings of a colour image to 4x4."""
+    g, d = ([width, 2 * width, 4 * width] for width in (generator, discriminator))
+    return (
+        64 * 16 * g[2] + convolutions(4, 3, *g) + 2 * sum(g) + 3,
+        convolutions(4, 3, *d) + sum(d) + dense(16 * d[2], 1),
+    )
+
+
+SMALL_GENERATOR = 256 * 1568 + convolutions(4, 32, 16, 8, 1) + 2 * (256 + 1568 + 16 + 8) + 1  # less its first layer
+SMALL_CRITIC = convolutions(4, 1, 16, 32) + 16 + 32 + 1568 * 256 + 2 * 256 + dense(256, 1)
+R3GAN_BODY = 8 * (dense(768, 1536) + dense(9 * 16, 1536) + 1536 * 768) + 4 * 4 * 768 + 3 * 768
 
 # An example's shape, and the parameters of G and of D. What is taken from a source's count is the biases that batch
 # normalisation would cancel. Where there is no count to quote, it is worked out from the layers.
@@ -84,11 +96,19 @@ SIZES = {
         32 * 128 + 128 * 1568 + convolutions(4, 32, 16, 8, 1) + 2 * (128 + 1568 + 16 + 8) + 1,
         convolutions(4, 1, 8, 16) + 8 + 16 + 784 * 128 + 2 * 128 + dense(128, 1),
     ),
-    "quickstart": (
-        DIGIT,
-        32 * 256 + 256 * 1568 + convolutions(4, 32, 16, 8, 1) + 2 * (256 + 1568 + 16 + 8) + 1,
-        convolutions(4, 1, 16, 32) + 16 + 32 + 1568 * 256 + 2 * 256 + dense(256, 1),
+    "infogan_mnist": (DIGIT, SMALL_GENERATOR + (12 + 16) * 256, SMALL_CRITIC + dense(256, 12)),
+    "acgan_mnist": (DIGIT, SMALL_GENERATOR + (10 + 32) * 256, SMALL_CRITIC + dense(256, 10)),
+    "quickstart": (DIGIT, SMALL_GENERATOR + 32 * 256, SMALL_CRITIC),
+    "grid25": ((2,), dense(8, 128, 128, 128, 128, 2), 2 * 64 + dense(2 + 2 * 64, 64, 64, 1)),
+    "images": ((32, 32, 3), *image_networks(64, 64)),
+    "stacked_mnist": ((28, 28, 3), *image_networks(48, 48)),
+    "sngan_cifar10": (  # 4.28M and 1.05M
+        (32, 32, 3),
+        dense(128, 4 * 4 * 256) + 3 * (2 * 9 + 1) * 256**2 + 7 * 2 * 256 + dense(9 * 256, 3),
+        dense(9 * 3, 128) + 7 * dense(9 * 128, 128) + dense(3, 128) + dense(128, 128) + dense(128, 1),
     ),
+    "r3gan_stacked_mnist": ((32, 32, 3), R3GAN_BODY + 64 * 768, R3GAN_BODY + 768),  # 20.7M each
+    "r3gan_cifar10": ((32, 32, 3), R3GAN_BODY + 10 * 64 + 128 * 768, R3GAN_BODY + 10 * 64 + 64 * 768),
 }
 
 
@@ -109,11 +129,11 @@ def test_the_order_of_updates_is_each_sources():
     orders = {
         "tfgan_mnist": "GD",
         "quickdraw": "DdG",
-        "mnist_fast": "Dg",
-        **dict.fromkeys(["quickstart", "goodfellow_1d"], "DG"),
+        **dict.fromkeys(["mnist_fast", "infogan_mnist", "acgan_mnist", "grid25", "stacked_mnist", "images"], "Dg"),
+        **dict.fromkeys(["quickstart", "goodfellow_1d", "r3gan_cifar10", "r3gan_stacked_mnist"], "DG"),
         **dict.fromkeys(["mlp_mnist", "goodfellow_mnist", "goodfellow_cifar10"], "B"),
         **dict.fromkeys(["dcgan", "cdcgan_mnist"], "Dgg"),
-        **dict.fromkeys(["wgan_mlp", "wgan_dcgan", "wgan_gp_toy"], "DDDDDG"),
+        **dict.fromkeys(["wgan_mlp", "wgan_dcgan", "wgan_gp_toy", "sngan_cifar10"], "DDDDDG"),
     }
     assert {name: order(recipe(name)) for name in bundled()} == orders
     wgan = recipe("wgan_dcgan")

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from jaxgan.experiments.papers import Trial, closest, dcgan, goodfellow2014, mlp, quickdraw, tfgan, wgan
-from jaxgan.experiments.papers._table import _code
 from PIL import Image
 
 import jaxgan
@@ -70,6 +69,8 @@ def test_bad_input_is_refused_before_any_training(cli, words, message):
 @pytest.mark.parametrize("paper", bundled("papers"))
 def test_overrides_reach_every_run(paper):
     for key, part in reproduce._find(paper)[1].items():
+        if key == "stacked_mnist":  # whose data is fixed, and is downloaded
+            continue
         data = FEW_DIGITS if part.dimensions is None else []
         plans = reproduce._plan(key, part, ["seed=10", "steps=6000", "batch_size=6", *data]).values()
         assert {plan.experiment.batch_size for plan in plans} == {6}
@@ -202,7 +203,3 @@ def test_a_sheet_keeps_every_pixel():
     image = np.random.RandomState(0).randint(0, 255, (1, 1, 5, 7, 3), "uint8")
     figures.save(figures.sheet(image, width=27), Path("sheet.png"))
     np.testing.assert_array_equal(np.array(Image.open("sheet.png"))[8:-8, 8:-8], image[0, 0].repeat(3, 0).repeat(3, 1))
-
-
-def test_a_users_text_stays_in_its_cell():
-    assert _code("data=a|b`<i>\n") == r"`` data=a\|b`<i>\n ``"

@@ -13,7 +13,7 @@ from PIL import Image
 
 import jaxgan
 from jaxgan import pictures
-from jaxgan.run.sampling import Sampler, Weights
+from jaxgan.run.inference import Inference, Weights, saved_weights
 
 
 @pytest.fixture(scope="module")
@@ -87,17 +87,17 @@ class Standardised(nn.Module):
 
 def test_statistics_are_measured_for_the_averaged_weights_without_dropout():
     experiment = replace(tiny_module.experiment, generator=jaxgan.Player(Standardised(), tiny_module.adam))
-    sampler = Sampler(experiment, experiment.load().summary)
+    inference = Inference(experiment, experiment.load().summary)
     stale = {
         ("generator", "stats", "batch_stats", "BatchNorm_0", name): np.ones(1, "float32") for name in ("mean", "var")
     }
     gains = {("generator", "params", "gain"): np.float32(1), ("ema", "gain"): np.float32(10)}
-    weights = sampler.calibrated(sampler.weights_in(stale | gains))
+    weights = inference.calibrated(inference.restored(saved_weights(stale | gains, "generator")))
     assert weights.stats["batch_stats"]["BatchNorm_0"]["var"] == pytest.approx(100, rel=0.15)
-    images = np.concatenate(list(sampler.chunks(weights, 2000, 0, None)))
+    images = np.concatenate(list(inference.sampler(weights).chunks(2000, 0)))
     assert (images.mean(), images.std()) == pytest.approx((127.5, 127.5 / 4), abs=3)
     with pytest.raises(jaxgan.Diverged):
-        next(sampler.chunks(Weights({"gain": np.float32("inf")}, weights.stats), 1, 0, None))
+        next(inference.sampler(Weights({"gain": np.float32("inf")}, weights.stats)).chunks(1, 0))
 
 
 @pytest.mark.parametrize("pixels", [jaxgan.Pixels(), jaxgan.Pixels(0, 1)])

@@ -42,7 +42,7 @@ def test_stopped_and_killed_runs_end_as_one_that_never_was(tiny, cli):
     assert "saved at step 80" in signalled("jaxgan.run.checkpoints", "_checksum", signal.SIGINT, nth=3)
     signalled("jaxgan.run.checkpoints", "_checksum", signal.SIGKILL, nth=4)
     assert Path("run/checkpoints/partial").exists()
-    assert "saved at step 500" in signalled("jaxgan.run.sampling:Sampler", "calibrated", signal.SIGTERM)
+    assert "saved at step 500" in signalled("jaxgan.run.inference:Inference", "calibrated", signal.SIGTERM)
 
     for number, code in ((signal.SIGTERM, 75), (signal.SIGKILL, -9)):
         process = start(*train)

@@ -91,6 +91,7 @@ class Part:
     runs: Callable[[Experiment], dict[str, list[str]]] = one_run
     dimensions: int | None = None  # of the vectors that the figures show; None for images
     defaults: tuple[str, ...] = ()  # overrides of the experiment, which give way to the user's
+    baselines: tuple[str, ...] = ()  # the runs that train another bundled experiment, and are named for it
 
 
 def closest(steps: Sequence[int], wanted: Sequence[int], last: int) -> list[int]:

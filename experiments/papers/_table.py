@@ -1,9 +1,10 @@
 """A paper's results as Markdown, from the dict that is also saved as JSON."""
 
-import re
 from collections.abc import Iterable, Iterator
 from statistics import fmean
 from typing import Any
+
+from jaxgan import tables
 
 Json = dict[str, Any]
 
@@ -15,8 +16,8 @@ def markdown(table: Json) -> str:
     runs = [line for name, part in done.items() for line in _runs(name, part)]
     blocks = [
         f"# {table['title'].removesuffix('.')}",
-        _table(("Part", "Quantity", "Published", "Measured", "Overrides"), values),
-        _table(("Part", "Experiment", "Set by the part", "Seeds", "Steps", "Data", "Hardware"), runs),
+        tables.markdown(("Part", "Quantity", "Published", "Measured", "Overrides"), values),
+        tables.markdown(("Part", "Experiment", "Set by the part", "Seeds", "Steps", "Data", "Hardware"), runs),
     ]
     if missing := [name for name in table["parts"] if name not in done]:
         blocks.append(f"Not run: {', '.join(missing)}.")
@@ -30,7 +31,7 @@ def _values(name: str, part: Json) -> Iterator[tuple[str, ...]]:
         yield name, row["quantity"], row["published"] or "none", _measured(row), overrides
     for run in part["runs"]:
         if run["diverged"]:
-            yield name, f"Outcome of {_code(run['name'])}", "none", _code(run["diverged"]), overrides
+            yield name, f"Outcome of {tables.code(run['name'])}", "none", tables.code(run["diverged"]), overrides
 
 
 def _measured(row: Json) -> str:
@@ -50,25 +51,14 @@ def _runs(name: str, part: Json) -> Iterator[tuple[str, ...]]:
     groups: dict[tuple[str, ...], list[Json]] = {}
     for run in part["runs"]:
         own = _settings(text for text in run["overrides"] if not text.startswith(("seed=", "steps=")))
-        data = f"{_code(run['data'])} ({run['fingerprint'][:8]})"
-        groups.setdefault((own, data, "{devices}, jax {jax}".format(**run["environment"])), []).append(run)
-    for (own, *rest), runs in groups.items():
+        data = f"{tables.code(run['data'])} ({run['fingerprint'][:8]})"
+        experiment = tables.code(run.get("experiment", part["experiment"]))
+        groups.setdefault((experiment, own, data, "{devices}, jax {jax}".format(**run["environment"])), []).append(run)
+    for (experiment, own, *rest), runs in groups.items():
         seeds = ", ".join(dict.fromkeys(str(run["seed"]) for run in runs))
         steps = "; ".join(dict.fromkeys(f"{run['steps']:,}" for run in runs))
-        yield name, _code(part["experiment"]), own, seeds, steps, *rest
+        yield name, experiment, own, seeds, steps, *rest
 
 
 def _settings(overrides: Iterable[str]) -> str:
-    return " ".join(map(_code, overrides)) or "none"
-
-
-def _code(text: str) -> str:
-    """A user's text as a code span that it cannot end, in a cell that it cannot leave."""
-    text = re.sub(r"(\\*)\|", r"\1\1\\|", "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text))
-    longest = max(map(len, re.findall("`+", text)), default=0)
-    fence, space = "`" * (longest + 1), " " * bool(longest)
-    return f"{fence}{space}{text}{space}{fence}"
-
-
-def _table(header: tuple[str, ...], lines: list[tuple[str, ...]]) -> str:
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ("---",) * len(header), *lines))
+    return " ".join(map(tables.code, overrides)) or "none"

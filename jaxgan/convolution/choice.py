@@ -35,6 +35,11 @@ def on_gpu(unknown: int, geometry: Geometry) -> Form:
     return unstrided(direct) if unknown != X and math.prod(taps) > 32 else direct
 
 
+def for_any_batch(unknown: int, geometry: Geometry) -> Form:
+    """In an export: XLA's own convolutions, since every rule above counts pixels."""
+    return unstrided(direct) if unknown == X else direct
+
+
 def _kernel_outsizes(geometry: Geometry, operand: int) -> bool:
     """Then XLA swaps the two, into a convolution that is 10 to 100 times slower."""
     return math.prod(geometry.shapes[W][:2]) > math.prod(geometry.shapes[operand][1:3])

@@ -55,6 +55,8 @@ def _compute(
     precision: Any,
 ) -> Array:
     is_empty = any(0 in shape for shape in geometry.shapes)
+    if choose and jax.export.is_symbolic_dim(geometry.shapes[X][0]):
+        choose = choice.for_any_batch
     with jax.default_matmul_precision(precision):
         return solve(direct if choose is None or is_empty else choose(unknown, geometry), a, b, unknown, geometry)
 
@@ -87,10 +89,10 @@ def _vmap(
     # Batches that share a kernel are one larger batch.
     stacked = jnp.moveaxis(operands[data], axes[data] or 0, 0)
     x, w, y = geometry.shapes
-    count = len(stacked) * x[0]
+    count = stacked.shape[0] * x[0]
     merged = [stacked.reshape(count, *stacked.shape[2:]) if i == data else operands[i] for i in (0, 1)]
     larger = geometry._replace(shapes=((count, *x[1:]), w, (count, *y[1:])))
-    return _solve(*merged, geometry=larger, **params).reshape(len(stacked), *geometry.shapes[unknown]), 0
+    return _solve(*merged, geometry=larger, **params).reshape(stacked.shape[0], *geometry.shapes[unknown]), 0
 
 
 def _result_type(a: Any, b: Any, *, unknown: int, geometry: Geometry, **_: Any) -> Any:

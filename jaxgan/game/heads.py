@@ -36,11 +36,12 @@ class Classification:
 class MutualInformation:
     """InfoGAN (Chen et al. 2016): minus the log-probability that the head "codes" gives a `Coded` latent's codes.
 
-    The head has logits for each categorical code, and then the mean of a unit Gaussian for each continuous one. As
+    The head has logits for each categorical code, and then the mean of a Gaussian for each continuous one. As
     in TF-GAN, each categorical code is one part, all the continuous ones are another, and the parts are averaged.
     """
 
     weight: Scalar = 1.0
+    deviation: Scalar = 1.0  # of that Gaussian. A smaller one weighs the continuous codes more
 
     def __call__(self, record: Record) -> Array:
         latent = record.latent
@@ -48,7 +49,7 @@ class MutualInformation:
         *categories, continuous = latent.codes(record.z)
         *logits, means = latent.codes(_head(record.fake_outputs, "codes", latent.code_size))
         parts = [optax.softmax_cross_entropy(*pair).mean() for pair in zip(logits, categories, strict=True)]
-        parts += [-norm.logpdf(continuous, means).mean()] if continuous.size else []
+        parts += [-norm.logpdf(continuous, means, self.deviation).mean()] if continuous.size else []
         return self.weight * jnp.mean(jnp.array(parts))
 
 

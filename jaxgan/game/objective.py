@@ -43,6 +43,9 @@ def objective(
         require(part not in terms, f"The {name}'s term {part} has the name of a part of the loss. Rename it.")
     known = list(dict.fromkeys([ADVERSARIAL, *values, *terms]))
     chosen = getattr(phase, name)
+    for label in phase.without:
+        every = [*known, *game.generator.logged, *game.discriminator.logged]
+        require(label in every, f"A phase leaves out {label}, which is no term. {suggest(label, terms)}")
     chosen = [label for label in known if label not in phase.without] if chosen is True else chosen
     for label in chosen:
         require(label in known, f"A phase names {label}, which is no term of the {name}. {suggest(label, known)}")

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 import flax.linen as nn
-import jax.numpy as jnp
 from jax import Array
 
 from jaxgan.errors import require

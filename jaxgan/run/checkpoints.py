@@ -34,12 +34,12 @@ class Checkpoint(NamedTuple):
 
 def flatten(tree: Any) -> Arrays:
     """A state's arrays on the host. On CPU they are views, which last until the state is donated."""
-    return {_names(path): np.asarray(_key_data(leaf)) for path, leaf in jax.tree.leaves_with_path(tree)}
+    return {names(path): np.asarray(_key_data(leaf)) for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
 def unflatten(arrays: Arrays, like: Any) -> Any:
     """The arrays as a tree like this one, which they must fit exactly."""
-    wanted = {_names(path): leaf for path, leaf in jax.tree.leaves_with_path(jax.eval_shape(_raw, like))}
+    wanted = {names(path): leaf for path, leaf in jax.tree.leaves_with_path(jax.eval_shape(_raw, like))}
     for path in [*wanted, *arrays]:
         saved, needed = (f"{t[path].dtype}{list(t[path].shape)}" if path in t else "absent" for t in (arrays, wanted))
         require(
@@ -49,7 +49,7 @@ def unflatten(arrays: Arrays, like: Any) -> Any:
         )
 
     def restored(path: Any, leaf: Any) -> Any:
-        array = arrays[_names(path)]
+        array = arrays[names(path)]
         return jax.random.wrap_key_data(jax.numpy.asarray(array), dtype=leaf.dtype) if _is_key(leaf) else array
 
     return jax.tree.map_with_path(restored, like)
@@ -161,8 +161,11 @@ def _checkpointer() -> Iterator[Any]:
     level = logger.level
     logger.setLevel(logging.CRITICAL)  # Orbax logs pages of traceback for an error that it also raises
     try:
+        # Or Orbax would wait for every other process to join in.
+        alone = ocp.options.MultiprocessingOptions(jax.process_index(), active_processes={jax.process_index()})
         # OCDBT cannot read back from a path with brackets in it, and compression gains little on weights.
-        with ocp.Checkpointer(ocp.PyTreeCheckpointHandler(use_ocdbt=False, use_compression=False)) as checkpointer:
+        handler = ocp.PyTreeCheckpointHandler(use_ocdbt=False, use_compression=False, multiprocessing_options=alone)
+        with ocp.Checkpointer(handler, multiprocessing_options=alone) as checkpointer:
             yield checkpointer
     finally:
         logger.setLevel(level)
@@ -172,7 +175,7 @@ def _file_name(index: int, path: Any) -> str:
     return re.sub(r"[^\w-]", "_", f"{index:04d}-{'-'.join(path)}", flags=re.ASCII)[:120]
 
 
-def _names(path: Any) -> tuple[str, ...]:
+def names(path: Any) -> tuple[str, ...]:
     return tuple(jax.tree_util.keystr((key,), simple=True) for key in path)
 
 

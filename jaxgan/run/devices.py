@@ -1,4 +1,4 @@
-"""`train_step` under pmap, on every local device."""
+"""`train_step` under pmap, on every device of every process."""
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,14 +9,16 @@ from typing import Any
 import jax
 import numpy as np
 from jax import Array
+from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxgan.data.dataset import Dataset
-from jaxgan.errors import InputError, require
+from jaxgan.errors import InputError
 from jaxgan.game.players import State
 from jaxgan.game.step import Metrics, train_step
 from jaxgan.run.experiment import Experiment
 from jaxgan.run.feed import Feed, take
+from jaxgan.run.processes import are_several
 from jaxgan.run.programs import Piece, Program, Report, Table, pieces, repeat, streams
 from jaxgan.settings import build
 
@@ -41,7 +43,8 @@ MOST_REPEATS = {"cpu": 1, "accelerator": 256}
 
 
 def describe_devices() -> str:
-    return f"{jax.local_device_count()} x {jax.local_devices()[0].device_kind}"
+    processes = f" in {jax.process_count()} processes" * are_several()
+    return f"{jax.device_count()} x {jax.local_devices()[0].device_kind}{processes}"
 
 
 class Stepper:
@@ -50,9 +53,10 @@ class Stepper:
     def __init__(self, experiment: Experiment, dataset: Dataset) -> None:
         self._experiment, self._classes = experiment, len(dataset.classes)
         self._updates = build(experiment.updates)
-        _check_split(experiment.batch_size, jax.local_device_count(), experiment.microbatches)
+        _check_split(experiment.batch_size, jax.device_count(), experiment.microbatches)
         self._everywhere = NamedSharding(Mesh(np.array(jax.local_devices()), (AXIS,)), PartitionSpec())
         self._feed = Feed(dataset, experiment.batch_size, experiment.seed, self._everywhere)
+        self._resident = _joined(self._feed.resident)
         platform = "cpu" if jax.default_backend() == "cpu" else "accelerator"
         self.most_repeats = 1 if self._feed.resident is None else MOST_REPEATS[platform]
         self._compiler = ThreadPoolExecutor()
@@ -81,15 +85,16 @@ class Stepper:
         groups = [(program, [step for step, _ in group]) for program, group in groupby(plan, lambda pair: pair[1])]
         compiled = {program: wait(self._compiled[program]) for program in dict(groups)}
         reports: list[Report] = []
+        state = _joined(state)
         for program, repeats in groups:
             for first in range(0, len(repeats), self.most_repeats):
                 some = repeats[first : first + self.most_repeats]
-                drawn = self._feed.draw(streams(program), len(some), self.most_repeats)
-                state, table = compiled[program](state, self._feed.resident, drawn, np.int32(len(some)))
+                drawn = _joined(self._feed.draw(streams(program), len(some), self.most_repeats), AXIS)
+                state, table = compiled[program](state, self._resident, drawn, _joined(np.int32(len(some))))
                 # Simulated CPU devices deadlock when some tens of calls are queued.
                 jax.block_until_ready([report.table for report in reports[-4:-3]])
                 reports.append(Report(some, table))
-        return state, reports
+        return _own(state), reports
 
     def check(self, state: State) -> None:
         """Traces the first step, for which the state's shapes are enough."""
@@ -104,7 +109,7 @@ class Stepper:
     def _lower(self, program: Program, state: State) -> Any:
         experiment = self._experiment
         # XLA computes a repeated pass only once, unless it holds a collective, as batch normalisation's does.
-        axis = AXIS if jax.local_device_count() > 1 else None
+        axis = AXIS if jax.device_count() > 1 else None
 
         def play(resident: Any, piece: Piece, state: State, drawn: Any) -> tuple[State, Metrics]:
             mine = [take(drawn, index) for index in range(len(streams((piece,))))]
@@ -120,8 +125,25 @@ class Stepper:
         return mapped.lower(state, self._feed.resident, drawn, np.int32(1))
 
 
+def _joined(tree: Any, *axes: str) -> Any:
+    """Each process's arrays as parts of global ones. pmap would see to that, but not once it is compiled."""
+    if not are_several():
+        return tree
+    return multihost_utils.host_local_array_to_global_array(tree, _all_devices(), PartitionSpec(*axes))
+
+
+def _own(tree: Any) -> Any:
+    if not are_several():
+        return tree
+    return multihost_utils.global_array_to_host_local_array(tree, _all_devices(), PartitionSpec())
+
+
+def _all_devices() -> Mesh:
+    """In pmap's order, which is by process."""
+    return Mesh(np.array([d for index in range(jax.process_count()) for d in jax.local_devices(index)]), (AXIS,))
+
+
 def _check_split(batch_size: int, devices: int, microbatches: int) -> None:
-    require(jax.process_count() == 1, "jaxgan trains on the devices of one process, and JAX has several.")
     if batch_size % (parts := devices * microbatches):
         below = batch_size // parts * parts
         sizes = " or ".join(str(size) for size in (below, below + parts) if size)

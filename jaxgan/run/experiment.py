@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from numbers import Integral
+from pathlib import Path
 
 import jax
 from jax import Array
@@ -28,6 +29,7 @@ class Experiment(DataSpec, Game):
     conditional: bool | None = False  # whether the networks get the data's labels; None: if it has several classes
     pixels: Coding = field(default=Pixels())
     evaluation: Evaluation | None = None  # scores during training, by which the best checkpoint is kept
+    start_from: str | Path | None = None  # a run, or one of its checkpoints, whose weights are copied where they fit
     seed: int = 0
     deterministic: bool = True  # False lets a GPU use kernels whose results differ from run to run
     batch_size: int = 64  # over all devices
@@ -43,6 +45,8 @@ class Experiment(DataSpec, Game):
         for name in ("batch_size", "microbatches", *PACING):
             check_integer(name, getattr(self, name), 1, 2**31 - 1)
         check_seed(self.seed)
+        if isinstance(self.start_from, Path):
+            object.__setattr__(self, "start_from", str(self.start_from))
         require(isinstance(self.evaluation, Evaluation | None), "evaluation is an Evaluation(...), or None.")
 
     def check_terms_are_used(self) -> None:

@@ -47,12 +47,14 @@ class Feed:
 
     def like(self, streams: int, room: int) -> Any:
         """Something shaped as what `draw` gives."""
-        rows = np.zeros((self._devices, room, streams, self._batch_size // self._devices), np.int32)
+        rows = np.zeros((self._devices, room, streams, self._batch_size // jax.device_count()), np.int32)
         return rows if self.resident is not None else take(self._arrays, rows)
 
     def _rows(self, stream: int, first: int, batches: int) -> np.ndarray:
+        """This process's share of each batch."""
         size = self._batch_size
-        return stream_rows(len(self._arrays[0]), range(first * size, (first + batches) * size), self._seed, stream)
+        rows = stream_rows(len(self._arrays[0]), range(first * size, (first + batches) * size), self._seed, stream)
+        return rows.reshape(batches, jax.process_count(), -1)[:, jax.process_index()]
 
     def _streamed(self, stream: int) -> Any:
         number = self._drawn[stream]

@@ -23,8 +23,9 @@ from jaxgan.run.experiment import WATCHING
 
 FORMAT = 1
 LIBRARIES = ("jaxgan", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
-# The fingerprint speaks for these, so data may be moved, or packed into an archive.
-_DATA_SETTINGS = tuple(field.name for field in dataclasses.fields(DataSpec))
+DATA_SETTINGS = tuple(field.name for field in dataclasses.fields(DataSpec))
+# The fingerprint speaks for the data's settings, so data may be moved, or packed into an archive.
+NOT_TRAINING = (*WATCHING, *DATA_SETTINGS)
 Config = dict[str, Any]
 
 
@@ -50,6 +51,14 @@ class RunFolder:
         self.path = path
         self.checkpoints, self.samples = path / "checkpoints", path / "samples"
         self._config, self._diverged = path / "config.json", path / "diverged.json"
+        self.transfer = path / "started_from.json"
+
+    @property
+    def is_started(self) -> bool:
+        return self._config.exists()
+
+    def grid(self, step: int) -> Path:
+        return self.samples / f"{step:07d}.png"
 
     def read_config(self) -> Config:
         require(self._config.is_file(), f"{self.path} is not a run folder: it has no config.json.")
@@ -84,7 +93,7 @@ class RunFolder:
         if not self._config.exists():
             return {}
         config = self.read_config()
-        changes = differences(config["settings"], settings, ignore=(*WATCHING, *_DATA_SETTINGS))
+        changes = differences(config["settings"], settings, ignore=NOT_TRAINING)
         if (old := summary_of(config)).fingerprint != data.fingerprint or old.classes != data.classes:
             changes.insert(0, f"data was ({old}, {old.fingerprint[:8]}) and is ({data}, {data.fingerprint[:8]})")
         require(
@@ -94,7 +103,7 @@ class RunFolder:
         if config["source"]["folder"] != source.folder:
             before = self.path / config["source"]["folder"]
             warn(f"The experiment's source has changed, though not its settings. The earlier one is in {before}.")
-        now = _environment()
+        now = environment()
         if moved := [f"{k} {was} -> {now[k]}" for k, was in config["environment"].items() if now.get(k, was) != was]:
             warn(f"Resuming in another environment ({', '.join(moved)}), so the last bits may differ.")
         return config["settings"]
@@ -106,18 +115,23 @@ class RunFolder:
             "jaxgan_format": FORMAT,
             "source": source.reference,
             "data": dataclasses.asdict(data),
-            "environment": _environment(),
+            "environment": environment(),
             "settings": {entry.path: entry.value for entry in settings},
         }
-        files.write(self._config, json.dumps(config, indent=2).encode() + b"\n")
+        files.write_json(self._config, config)
+
+    def write_transfer(self, transfer: Config) -> None:
+        files.write_json(self.transfer, transfer)
+
+    def divergence(self) -> Config | None:
+        return files.read_json(self._diverged) if self._diverged.exists() else None
 
     def mark_diverged(self, step: int, message: str, source: Source) -> None:
-        files.write(self._diverged, json.dumps({"step": step, "message": message, "source": source.folder}).encode())
+        files.write_json(self._diverged, {"step": step, "message": message, "source": source.folder})
 
     def check_not_diverged(self, steps: int, source: Source) -> None:
         """Training is deterministic, so a requeued job would only diverge again, unless its code has changed."""
-        if self._diverged.exists():
-            mark = json.loads(self._diverged.read_bytes())
+        if mark := self.divergence():
             if mark["source"] != source.folder:
                 self._diverged.unlink()
             elif steps >= mark["step"]:
@@ -135,6 +149,6 @@ def summarise(changes: list[str], most: int = 5) -> str:
     return "; ".join(changes[:most]) + (f"; and {len(changes) - most} more" if len(changes) > most else "")
 
 
-def _environment() -> dict[str, str]:
+def environment() -> dict[str, str]:
     versions = {name: version(name) for name in LIBRARIES}
     return {"devices": describe_devices(), "python": platform.python_version(), **versions}

@@ -23,7 +23,7 @@ class Log:
         self._path, self._events = folder / NAME, folder / "tensorboard" / "events.out.tfevents.jaxgan"
         rows = [row for row in read(self._path) if row["step"] <= step]
         if rows and rows[-1]["step"] == step:
-            kept = {name: x for name, x in rows.pop().items() if "/" in name and (losses, scores)[_is_score(name)]}
+            kept = {name: x for name, x in rows.pop().items() if "/" in name and (losses, scores)[is_score(name)]}
             rows += [{"step": step, **kept}] * bool(kept)
         self._last: dict[str, Any] = rows[-1] if rows else {"step": None}
         files.write(self._path, b"".join(map(_line, rows)))
@@ -40,7 +40,7 @@ class Log:
         self._last = row
 
     def has_scores(self, step: int) -> bool:
-        return self._last["step"] == step and any(map(_is_score, self._last))
+        return self._last["step"] == step and any(map(is_score, self._last))
 
     def sync(self) -> None:
         """Puts the log on the disk. A checkpoint must not outlive the lines before it."""
@@ -59,7 +59,7 @@ def read(path: Path) -> list[dict[str, Any]]:
     return rows
 
 
-def _is_score(name: str) -> bool:
+def is_score(name: str) -> bool:
     return name.startswith(SCORES)
 
 

@@ -3,9 +3,11 @@
 import time
 from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -21,30 +23,38 @@ from jaxgan.run import checkpoints
 from jaxgan.run.console import Progress, say, warn
 from jaxgan.run.devices import DETERMINISTIC, Stepper, describe_devices
 from jaxgan.run.experiment import PACING, Experiment
-from jaxgan.run.folder import Config, RunFolder, Source
+from jaxgan.run.folder import NOT_TRAINING, Config, RunFolder, Source
+from jaxgan.run.inference import Inference, weights_of
 from jaxgan.run.logs import SCORES, Log
+from jaxgan.run.processes import Team, are_several, leads
 from jaxgan.run.programs import Report
-from jaxgan.run.sampling import Sampler, Weights, weights_of
+from jaxgan.run.report import Reporter
+from jaxgan.run.sampling import Sampler
 from jaxgan.run.scores import Scoreboard, scorer_for
 from jaxgan.run.stopping import StopRequest, stop_requests
+from jaxgan.run.transfer import Transfer, transferred
 
 STRIDE_SECONDS = 0.25  # a stop waits for two strides
 
 
-def train(experiment: Experiment, source: Source, folder: RunFolder) -> None:
+def train(experiment: Experiment, source: Source, folder: RunFolder, team: Team) -> None:
     """Trains in the folder up to `experiment.steps`, from its newest good checkpoint if it has one."""
     settings = list(describe(experiment))
     experiment.check_terms_are_used()
     dataset = experiment.load_data()
-    loop = _Loop(experiment, dataset, source, folder)
     say(headline(dataset, folder.path))
+    team.check_alike(repr([dataset.summary.fingerprint, [s for s in settings if s.root not in NOT_TRAINING]]))
+    if not leads():
+        return _follow(experiment, dataset, team)
+    loop = _Loop(experiment, dataset, source, folder, team)
     with folder.locked():
         before = folder.check_is_same_run(settings, dataset.summary, source)
         folder.check_not_diverged(experiment.steps, source)
-        loop.start(_first_state(experiment, dataset, folder))
+        state, transfer = _first_state(experiment, dataset, folder)
+        loop.start(team.share(state))
         if loop.step == experiment.steps and loop.grid_path.exists():
             say("Nothing is left to train. To start afresh, choose another --workdir.")
-            if differences(before, [entry for entry in settings if entry.path.partition(".")[0] == "evaluation"]):
+            if differences(before, [entry for entry in settings if entry.root == "evaluation"]):
                 warn(f"So the new evaluation scores nothing. Use `jaxgan eval {folder.path}`.")
         else:
             # Nothing is written until all is loaded and traced, so a faulty experiment does not claim the folder.
@@ -52,6 +62,8 @@ def train(experiment: Experiment, source: Source, folder: RunFolder) -> None:
             with stop_requests() as stop:
                 loop.prepare()
                 folder.write_config(settings, dataset.summary, source)
+                if transfer:
+                    folder.write_transfer(transfer)
                 loop.run(stop, before)
     say(f"Finished {experiment.steps:,} steps. Pictures: {loop.grid_path}")
 
@@ -60,11 +72,24 @@ def headline(dataset: Dataset, workdir: Path) -> str:
     return f"Devices: {describe_devices()}\nData: {dataset}\nRun folder: {workdir}"
 
 
-def _first_state(experiment: Experiment, dataset: Dataset, folder: RunFolder) -> State:
-    initial = jax.jit(partial(experiment.initial_state, dataset), compiler_options=DETERMINISTIC)
-    seed = np.uint32(experiment.seed)  # an argument, so that all seeds share one compiled program
+def _follow(experiment: Experiment, dataset: Dataset, team: Team) -> None:
+    stepper = Stepper(experiment, dataset)
+    state = stepper.start(team.share(_initial(experiment, dataset)(np.uint32(experiment.seed))))
+    with stop_requests() as stop:
+        while steps := team.next_steps():
+            state, _ = stepper.advance(state, steps)
+            stop.check()
+
+
+def _initial(experiment: Experiment, dataset: Dataset) -> Any:
+    """The first state, as a function of the seed, so that all seeds share one compiled program."""
+    return jax.jit(partial(experiment.initial_state, dataset), compiler_options=DETERMINISTIC)
+
+
+def _first_state(experiment: Experiment, dataset: Dataset, folder: RunFolder) -> tuple[State, Transfer | None]:
+    initial, seed = _initial(experiment, dataset), np.uint32(experiment.seed)
     if (found := checkpoints.restore(folder.checkpoints)) is None:
-        return initial(seed)
+        return transferred(experiment, dataset.summary, initial(seed))
     step, arrays, _ = found
     require(
         step <= experiment.steps,
@@ -73,7 +98,7 @@ def _first_state(experiment: Experiment, dataset: Dataset, folder: RunFolder) ->
     state = checkpoints.unflatten(arrays, initial.eval_shape(seed))
     checkpoints.set_aside_after(folder.checkpoints, step)
     say(f"Resuming from step {step}")
-    return state
+    return state, None
 
 
 def _strides(experiment: Experiment, step: int, most: int) -> Iterator[range]:
@@ -89,9 +114,10 @@ def _strides(experiment: Experiment, step: int, most: int) -> Iterator[range]:
 
 
 class _Loop:
-    def __init__(self, experiment: Experiment, dataset: Dataset, source: Source, folder: RunFolder) -> None:
-        self.experiment, self.dataset, self.source, self.folder = experiment, dataset, source, folder
-        self.stepper, self.sampler = Stepper(experiment, dataset), Sampler(experiment, dataset.summary)
+    def __init__(self, experiment: Experiment, dataset: Dataset, source: Source, folder: RunFolder, team: Team) -> None:
+        self.experiment, self.dataset, self.source, self.folder, self.team = experiment, dataset, source, folder, team
+        self.stepper, self.inference = Stepper(experiment, dataset), Inference(experiment, dataset.summary)
+        self.reporter = Reporter(folder)
         self.diagnostics = {f"{p}/{name}" for p in PLAYERS for name in getattr(experiment, p).diagnostics}
         self.scorer: Scorer | None = None
         self.scoreboard = Scoreboard(folder.path)
@@ -103,7 +129,7 @@ class _Loop:
 
     def prepare(self) -> None:
         self.stepper.prepare(self.state, range(self.step, self.step + 1))
-        self.sampler.check()
+        self.inference.check()
 
     def run(self, stop: StopRequest, before: Config) -> None:
         """`before` has the settings with which the run got to its present step."""
@@ -117,12 +143,15 @@ class _Loop:
         try:
             with closing(Progress(self.step, self.experiment.steps)) as self.progress:
                 self.take_steps()
+            self.reporter.finish("Finished", self.step)
         except Stopped:
+            self.reporter.write("Stopped", self.step)
             raise Stopped(f"Stopped and saved at step {self.step}. The same command resumes.") from None
         except Diverged as error:
             step = error.step or self.step
             message = f"Training diverged at step {step}: {error}"
             self.folder.mark_diverged(step, message, self.source)
+            self.reporter.finish(message, step)
             saved = checkpoints.steps(self.folder.checkpoints)
             kept = f"The checkpoint of step {saved[-1]} is kept." if saved else "No checkpoint was due before it."
             raise Diverged(f"{message}\n{kept} Try a lower learning rate or another loss.", step) from None
@@ -131,13 +160,17 @@ class _Loop:
         self.watch(drawn=self.grid_path.exists())
         for steps in _strides(self.experiment, self.step, self.stepper.most_repeats):
             with self.saving_if_cut_short():
-                self.state, reports = self.stepper.advance(self.state, steps, self.stop.wait)
+                self.stop.check()
+                # Once the others have set out on these steps, there is no stopping before their end.
+                wait = Future.result if are_several() else self.stop.wait
+                self.state, reports = self.stepper.advance(self.state, self.team.next_steps(steps), wait)
             self.step = steps.stop
             self.unread.append(reports)
             self.read(leave=1)  # one stride behind, so that the devices never wait for the host
             if self.due(self.experiment.checkpoint_every):
                 self.save()
             self.watch()
+            self.reporter.keep_current(self.step)
 
     def watch(self, drawn: bool = False) -> None:
         """Scores and draws this step, where that is due and not yet done."""
@@ -146,11 +179,11 @@ class _Loop:
         if scores or draws:
             self.read()
             with self.saving_if_cut_short():
-                weights = self.sampler.calibrated(weights_of(self.state))
+                sampler = self.inference.sampler(weights_of(self.state))
                 if scores:
-                    self.score(weights)
+                    self.score(sampler)
                 if draws:
-                    pictures.save_png(self.sampler.picture(weights, self.dataset), self.grid_path)
+                    pictures.save_png(sampler.picture(self.dataset), self.grid_path)
 
     @contextmanager
     def saving_if_cut_short(self) -> Iterator[None]:
@@ -192,10 +225,10 @@ class _Loop:
         best = {step for ranking in self.scoreboard.rankings() for step in ranking[:2]}
         checkpoints.save(self.folder.checkpoints, self.step, arrays, self.source.reference, keep=best)
 
-    def score(self, weights: Weights) -> None:
+    def score(self, sampler: Sampler) -> None:
         evaluation = self.experiment.evaluation
         assert self.scorer and evaluation
-        chunks = self.sampler.chunks(weights, evaluation.count, evaluation.seed, None)
+        chunks = sampler.chunks(evaluation.count, evaluation.seed)
         scores = {name: score.value for name, score in self.scorer(self.stop.between(chunks)).items()}
         self.log.add(self.step, {SCORES + name: value for name, value in scores.items()})
         is_best = self.scoreboard.rankings()[-1][0] == self.step
@@ -205,4 +238,4 @@ class _Loop:
 
     @property
     def grid_path(self) -> Path:
-        return self.folder.samples / f"{self.step:07d}.png"
+        return self.folder.grid(self.step)

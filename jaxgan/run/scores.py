@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -34,20 +35,23 @@ class Scoreboard:
         self._log, self._path = folder / logs.NAME, folder / "protocols.json"
 
     def begin(self, first_step: int, protocols: dict[str, Protocol]) -> None:
-        eras = [era for era in self._eras() if era["first_step"] < first_step]
+        eras = [era for era in self.eras if era["first_step"] < first_step]
         if not _end_with(eras, protocols):
             eras.append({"first_step": first_step, "protocols": protocols})
-        files.write(self._path, json.dumps(eras, indent=2).encode() + b"\n")
+        files.write_json(self._path, eras)
+        self.eras = eras
 
     def goes_on_with(self, protocols: dict[str, Protocol]) -> bool:
-        return _end_with(self._eras(), protocols)
+        return _end_with(self.eras, protocols)
+
+    def protocols_at(self, step: int) -> dict[str, Protocol]:
+        return next((era["protocols"] for era in reversed(self.eras) if era["first_step"] <= step), {})
 
     def rankings(self) -> list[list[int]]:
         """Scored steps, the best first: one list for each first metric that the run has had, the latest last."""
-        eras, found = self._eras(), []
-        for row in logs.read(self._log) if eras else []:
-            for era in [era for era in eras if era["first_step"] <= row["step"]][-1:]:
-                name, protocol = next(iter(era["protocols"].items()))
+        found = []
+        for row in logs.read(self._log) if self.eras else []:
+            for name, protocol in list(self.protocols_at(row["step"]).items())[:1]:
                 if (value := row.get(logs.SCORES + name)) is not None:
                     found.append((protocol, -value if protocol["higher_is_better"] else value, row["step"]))
         rankings: list[list[int]] = []
@@ -58,7 +62,8 @@ class Scoreboard:
             found = [entry for entry in found if protocol_differences(entry[0], latest)]
         return rankings
 
-    def _eras(self) -> list[dict[str, Any]]:
+    @cached_property
+    def eras(self) -> list[dict[str, Any]]:
         try:
             return json.loads(self._path.read_bytes()) if self._path.exists() else []
         except ValueError as error:

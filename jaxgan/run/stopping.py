@@ -23,11 +23,14 @@ class StopRequest:
                 return future.result()
         raise Stopped
 
+    def check(self) -> None:
+        if self.made:
+            raise Stopped("It was asked to stop. The same commands resume.")
+
     def between(self, items: Iterable[Any]) -> Iterator[Any]:
         """The items, unless a request to stop comes before the last."""
         for item in items:
-            if self.made:
-                raise Stopped
+            self.check()
             yield item
 
 

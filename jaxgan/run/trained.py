@@ -1,8 +1,10 @@
-"""A trained run, as `jaxgan.train` and `jaxgan.load` return it."""
+"""A trained generator, and a whole run, as `jaxgan.train` and `jaxgan.load` return it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
+from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,43 +14,43 @@ from jaxgan.errors import require, suggest
 from jaxgan.run import logs
 from jaxgan.run.checkpoints import Checkpoint
 from jaxgan.run.experiment import Experiment, check_integer, check_seed
-from jaxgan.run.folder import RunFolder, summarise, summary_of
-from jaxgan.run.sampling import CHUNK, Sampler, Weights, logits
+from jaxgan.run.folder import Config, RunFolder, summarise, summary_of
+from jaxgan.run.inference import Inference, logits, saved_weights
+from jaxgan.run.sampling import CHUNK, Sampler
 
 MOST_SAMPLES = 10_000_000
 Context = Callable[[], AbstractContextManager[None]]  # in which the user's modules can be imported
+Label = int | str | None
 
 
-class Run:
-    """A run's networks at one checkpoint. The generator is the average of the weights, if the run keeps one."""
+class Generator:
+    """What a run and an export have in common."""
 
-    def __init__(self, folder: RunFolder, checkpoint: Checkpoint, experiment: Experiment, modules: Context) -> None:
-        self._config = folder.read_config()
-        data = summary_of(self._config)
-        self.path, self.step, self.experiment = folder.path, checkpoint.step, experiment
-        self.classes = data.classes if experiment.is_conditional(len(data.classes)) else ()
-        self._data, self._modules = data, modules
-        self._check_is_trained("generator", "latent.", "pixels.", "conditional.")
-        kept = (("discriminator", "params"), ("discriminator", "stats"), ("step",))
-        self._discriminator = {path: array for path, array in checkpoint.arrays.items() if path[:2] in kept}
-        with modules():
-            self._sampler = Sampler(experiment, data)
-            self._stored = self._sampler.weights_in(checkpoint.arrays)
+    _sampler: Sampler
+    _can_truncate: bool
 
-    def sample(self, count: int, seed: int = 0, label: int | str | None = None) -> np.ndarray:
+    def __init__(
+        self, path: Path, config: Config, step: int, conditional: bool, modules: Context = nullcontext
+    ) -> None:
+        self.path, self.step, self.settings = path, step, config["settings"]
+        self._data, self._modules = summary_of(config), modules
+        self.classes = self._data.classes if conditional else ()
+
+    def sample(self, count: int, seed: int = 0, label: Label = None, truncation: float = 1.0) -> np.ndarray:
         """uint8 NHWC images, or vectors if the data was. Sample i of a seed is the same whatever the count.
 
-        `label` is a class's name or number. Without one, a conditional run's labels follow its data's.
+        `label` is a class's name or number. Without one, a conditional generator's labels follow its data's.
+        A `truncation` under 1 scales the latents toward their mean, which trades variety for typical samples.
         """
-        return np.concatenate(list(self._chunks(count, seed, label)))
+        return np.concatenate(list(self._chunks(count, seed, label, truncation)))
 
     def latents(self, count: int, seed: int = 0) -> np.ndarray:
         """The latents from which `sample` makes its images."""
-        self._labels(count, seed, None)
+        self._check(count, seed)
         with self._modules():
-            return np.concatenate([self._sampler.latents(seed, chunk).z for chunk in range(-(-count // CHUNK))])[:count]
+            return np.concatenate([self._sampler.inputs(seed, chunk).z for chunk in range(-(-count // CHUNK))])[:count]
 
-    def generate(self, z: np.ndarray, label: int | str | None = None) -> np.ndarray:
+    def generate(self, z: np.ndarray, label: Label = None) -> np.ndarray:
         """As `sample`, from these latents."""
         self._check_has_label(label)
         like = self.latents(1)
@@ -56,52 +58,38 @@ class Run:
         require(
             z.shape[1:] == like.shape[1:], f"z must be a batch of latents of shape {like.shape[1:]}, not {z.shape}."
         )
-        return np.concatenate(list(self._chunks(len(z), 0, label, z)))
+        return np.concatenate(list(self._chunks(len(z), 0, label, z=z)))
 
-    def discriminate(self, x: np.ndarray, label: int | str | None = None) -> np.ndarray:
-        """The discriminator's logits, with train=False, for uint8 images or vectors like the data's."""
-        x = np.asarray(x, None if self._data.is_images else np.float32)
-        require(
-            x.shape[1:] == self._data.shape and (x.dtype == np.uint8 or not self._data.is_images),
-            f"x must be a batch like the data ({self._data}), in uint8 if that is images, not {x.dtype} of {x.shape}.",
-        )
-        self._check_has_label(label)
-        self._check_is_trained("discriminator")
+    def _chunks(
+        self, count: int, seed: int, label: Label = None, truncation: float = 1.0, z: Any = None
+    ) -> Iterator[np.ndarray]:
+        self._check(count, seed, truncation)
+        number = self._number(label)
         with self._modules():
-            return logits(self.experiment, self._discriminator, x, self._labels(len(x), 0, label), len(self.classes))
+            yield from self._sampler.chunks(count, seed, number, truncation, z)
 
-    def log(self) -> list[dict[str, Any]]:
-        """The rows of metrics.jsonl."""
-        return logs.read(self.path / logs.NAME)
-
-    def _check_has_label(self, label: int | str | None) -> None:
-        require(label is not None or not self.classes, f"{self.path} is conditional, so it needs a label.")
-
-    def _check_is_trained(self, player: str, *others: str) -> None:
-        """Weights may fit a network that they were not trained in."""
+    def _walk(self, count: int, seed: int, label: Label, truncation: float) -> Iterator[np.ndarray]:
+        self._check(count, seed, truncation)
+        number = self._number(label)
         with self._modules():
-            wanted = (f"{player}.network.", *others)
-            settings = [entry for entry in describe(self.experiment) if f"{entry.path}.".startswith(wanted)]
-        changes = differences(self._config["settings"], settings)
-        require(
-            not changes,
-            f"The {player} is not the one that {self.path} trained: {summarise(changes)}.\n"
-            "Call jaxgan.load(run, experiment) with the experiment that was trained.",
-        )
+            yield from self._sampler.walk(count, seed, number, truncation)
 
-    def _chunks(self, count: int, seed: int, label: int | str | None, z: Any = None) -> Iterator[np.ndarray]:
-        labels = self._labels(count, seed, label)
-        with self._modules():
-            yield from self._sampler.chunks(self._weights, count, seed, labels, z)
-
-    def _walk(self, count: int, seed: int, label: int | str | None) -> Iterator[np.ndarray]:
-        labels = self._labels(count, seed, label)
-        with self._modules():
-            yield from self._sampler.walk(self._weights, count, seed, labels)
-
-    def _labels(self, count: int, seed: int, label: int | str | None) -> np.ndarray | None:
+    def _check(self, count: int, seed: int, truncation: Any = 1.0) -> None:
         check_integer("count", count, 1, MOST_SAMPLES)
         check_seed(seed)
+        require(
+            isinstance(truncation, Real) and 0 <= float(truncation) <= 1,
+            f"truncation is from 0 to 1, not {truncation}.",
+        )
+        require(
+            truncation == 1 or self._can_truncate,
+            f"The latent of {self.path} cannot be truncated: it has no method truncate(z, factor).",
+        )
+
+    def _check_has_label(self, label: Label) -> None:
+        require(label is not None or not self.classes, f"{self.path} is conditional, so it needs a label.")
+
+    def _number(self, label: Label) -> int | None:
         if label is None:
             return None
         require(self.classes, f"{self.path} is not conditional, so it takes no label.")
@@ -109,8 +97,56 @@ class Run:
         if isinstance(label, str):
             numbers |= {name: number for number, name in enumerate(self.classes)}
         require(str(label) in numbers, f"There is no class {label}. {suggest(str(label), self.classes)}")
-        return np.full(count, numbers[str(label)])
+        return numbers[str(label)]
+
+
+class Run(Generator):
+    """A run's networks at one checkpoint. The generator is the average of the weights, if any, unless `raw`."""
+
+    def __init__(
+        self, folder: RunFolder, checkpoint: Checkpoint, experiment: Experiment, modules: Context, raw: bool = False
+    ) -> None:
+        config = folder.read_config()
+        conditional = experiment.is_conditional(len(config["data"]["classes"]))
+        super().__init__(folder.path, config, checkpoint.step, conditional, modules)
+        self.experiment, self._is_average = experiment, experiment.ema is not None and not raw
+        self._check_is_trained("generator", "latent.", "pixels.", "conditional.")
+        self._discriminator = saved_weights(checkpoint.arrays, "discriminator")
+        with modules():
+            self._inference = Inference(experiment, self._data)
+            self._weights = self._inference.restored(saved_weights(checkpoint.arrays, "generator", raw))
+        self._can_truncate = self._inference.can_truncate
+
+    def discriminate(self, x: np.ndarray, label: Label = None) -> np.ndarray:
+        """The discriminator's logits, with train=False, for uint8 images or vectors like the data's."""
+        x = np.asarray(x, None if self._data.is_images else np.float32)
+        require(
+            x.shape[1:] == self._data.shape and (x.dtype == np.uint8 or not self._data.is_images),
+            f"x must be a batch like the data ({self._data}), in uint8 if that is images, not {x.dtype} of {x.shape}.",
+        )
+        self._check(len(x), 0)
+        self._check_has_label(label)
+        self._check_is_trained("discriminator")
+        labels = None if label is None else np.full(len(x), self._number(label))
+        with self._modules():
+            return logits(self.experiment, self._discriminator, self.step, x, labels, len(self.classes))
+
+    def log(self) -> list[dict[str, Any]]:
+        """The rows of metrics.jsonl."""
+        return logs.read(self.path / logs.NAME)
 
     @cached_property
-    def _weights(self) -> Weights:
-        return self._sampler.calibrated(self._stored)
+    def _sampler(self) -> Sampler:  # type: ignore[override]
+        return self._inference.sampler(self._weights)
+
+    def _check_is_trained(self, player: str, *others: str) -> None:
+        """Weights may fit a network that they were not trained in."""
+        with self._modules():
+            wanted = (f"{player}.network.", *others)
+            settings = [entry for entry in describe(self.experiment) if f"{entry.path}.".startswith(wanted)]
+        changes = differences(self.settings, settings)
+        require(
+            not changes,
+            f"The {player} is not the one that {self.path} trained: {summarise(changes)}.\n"
+            "Call jaxgan.load(run, experiment) with the experiment that was trained.",
+        )

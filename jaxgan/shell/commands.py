@@ -6,11 +6,12 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import nullcontext, redirect_stdout, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from jaxgan.errors import Diverged, InputError, Stopped
+from jaxgan.errors import Diverged, InputError, Stopped, require
 from jaxgan.shell import bundled, process
 
 EXIT_CODES = "exit codes: 0 finished, 2 bad input, 3 diverged, 75 stopped and saved"
@@ -21,7 +22,7 @@ def main() -> None:
     process.tune()
     warnings.formatwarning = _format_warning  # type: ignore[assignment]
     # Until the loop takes these over there is nothing to save, and every write is safe to cut short.
-    if sys.argv[1:2] in (["train"], ["reproduce"]):
+    if sys.argv[1:2] in (["train"], ["reproduce"], ["sweep"]):
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: os._exit(Stopped.exit_code))
     else:
@@ -61,11 +62,28 @@ def _list(_: argparse.Namespace) -> None:
 
 
 def _train(arguments: argparse.Namespace) -> None:
-    from jaxgan.shell.api import train
+    from jaxgan.shell.api import fit
     from jaxgan.shell.dry_run import dry_run
 
+    require(not (arguments.dry_run and arguments.distributed), "A dry run is one process. Leave out --distributed.")
     process.step_in_turn()
-    (dry_run if arguments.dry_run else train)(arguments.experiment, arguments.workdir, arguments.overrides)
+    with process.among_others(arguments.distributed) if arguments.distributed else nullcontext():
+        (dry_run if arguments.dry_run else fit)(arguments.experiment, arguments.workdir, arguments.overrides)
+
+
+def _sweep(arguments: argparse.Namespace) -> None:
+    from jaxgan.shell.sweep import sweep
+
+    process.step_in_turn()
+    sweep(
+        arguments.experiment, arguments.workdir, arguments.grid, arguments.overrides, arguments.index, arguments.dry_run
+    )
+
+
+def _compare(arguments: argparse.Namespace) -> None:
+    from jaxgan.shell.compare import compare
+
+    compare(arguments.folders, arguments.metrics, arguments.checkpoint, arguments.out)
 
 
 def _reproduce(arguments: argparse.Namespace) -> None:
@@ -76,9 +94,19 @@ def _reproduce(arguments: argparse.Namespace) -> None:
 
 
 def _sample(arguments: argparse.Namespace) -> None:
+    from jaxgan.shell.api import load
     from jaxgan.shell.save_samples import save_samples
 
-    save_samples(arguments.run, arguments.out, arguments.count, arguments.seed, arguments.label, arguments.checkpoint)
+    open_run = partial(load, arguments.run, checkpoint=arguments.checkpoint, raw=arguments.raw)
+    save_samples(open_run, arguments.out, arguments.count, arguments.seed, arguments.label, arguments.truncation)
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    from jaxgan.shell.api import export, load
+
+    run = load(arguments.run, checkpoint=arguments.checkpoint, raw=arguments.raw)
+    export(run, arguments.out)
+    print(f"Wrote the generator of step {run.step} to {arguments.out}")
 
 
 def _eval(arguments: argparse.Namespace) -> None:
@@ -124,6 +152,26 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE", help="a setting, by its dotted path")
     train.add_argument("--workdir", type=Path, metavar="DIR", help="the run folder (default: one under runs/)")
     train.add_argument("--dry-run", action="store_true", help="print every setting, the shapes and the counts")
+    place = "be one of several processes: auto under Slurm or on a TPU pod, or else HOST:PORT,COUNT,INDEX"
+    train.add_argument("--distributed", metavar="PLACE", help=place)
+
+    example = "quickstart steps=500 --grid loss=hinge,wasserstein --grid seed=0,1,2 --workdir runs/losses"
+    sweep = command("sweep", _sweep, "Train every combination of some settings, or go on with that.", example)
+    sweep.add_argument("experiment", help="a bundled experiment's name, or the path of a Python file")
+    sweep.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE", help="a setting of every run")
+    values = "a setting's values; put one that has commas in brackets"
+    sweep.add_argument("--grid", action="extend", nargs="+", required=True, metavar="KEY=V1,V2", help=values)
+    sweep.add_argument("--workdir", type=Path, required=True, metavar="DIR", help="for a folder for each run")
+    sweep.add_argument("--index", type=int, metavar="I", help="train only this combination, counting from 0")
+    sweep.add_argument("--dry-run", action="store_true", help="list the runs with their indices")
+
+    example = "runs/losses --out table.tex curves.png"
+    compare = command("compare", _compare, "Print a table of runs, with means over their seeds.", example)
+    compare.add_argument("folders", type=Path, nargs="+", metavar="DIR", help="a run, or a folder of runs")
+    compare.add_argument("--metrics", metavar="A,B", help="names in the logs (default: the scores, or the losses)")
+    compare.add_argument("--checkpoint", default="last", metavar="WHICH", help="last (the default) or best")
+    kinds = "also write the table (.md, .csv, .tex) or the curves (.png)"
+    compare.add_argument("--out", type=Path, action="extend", nargs="+", default=[], metavar="PATH", help=kinds)
 
     purpose = "Train what a paper's figures need, and write them with a table of published and measured values."
     reproduce = command("reproduce", _reproduce, purpose, "mlp")
@@ -133,7 +181,7 @@ def _parser() -> argparse.ArgumentParser:
 
     example = "runs/quickstart --count 100 --seed 1 --out digits.png"
     sample = command("sample", _sample, "Make images with a run's generator.", example)
-    sample.add_argument("run", type=Path, help="a run folder; opening it runs the experiment file in it")
+    sample.add_argument("run", type=Path, help="an export, or a run folder, whose experiment file this runs")
     sample.add_argument("--count", type=int, default=100, metavar="N", help="how many images (default: 100)")
     sample.add_argument("--seed", type=int, default=0, metavar="S", help="which images (default: 0)")
     kinds = "a grid (.png), an array (.npz), a latent walk (.gif) or a folder of PNGs (default: samples.png)"
@@ -141,10 +189,21 @@ def _parser() -> argparse.ArgumentParser:
     sample.add_argument("--label", metavar="L", help="a class's name or number, for a conditional run")
     checkpoints = "last (the default), best by the scores in training, or the step of one that is kept"
     sample.add_argument("--checkpoint", default="last", metavar="WHICH", help=checkpoints)
+    raw = "use the generator's own weights, and not their average (EMA)"
+    sample.add_argument("--raw", action="store_true", help=raw)
+    truncation = "from 0 to 1: scales the latents, for more typical and less varied samples (default: 1)"
+    sample.add_argument("--truncation", type=float, default=1.0, metavar="T", help=truncation)
+
+    purpose = "Write a run's generator alone, as StableHLO and safetensors."
+    export = command("export", _export, purpose, "runs/quickstart --out digits")
+    export.add_argument("run", type=Path, help="a run folder, whose experiment file this runs")
+    export.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder")
+    export.add_argument("--checkpoint", default="last", metavar="WHICH", help=checkpoints)
+    export.add_argument("--raw", action="store_true", help=raw)
 
     example = "runs/quickstart --metrics frechet,kid,precision,recall"
     score = command("eval", _eval, "Score a run, or any set of images.", example)
-    score.add_argument("source", help="a run folder, whose experiment file this runs, or any data")
+    score.add_argument("source", help="a run folder, whose experiment file this runs, an export, or any data")
     settings = "such as split=test (of the reference), source.split=test, image_size=64 or metrics.recall.k=5"
     score.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE", help=settings)
     score.add_argument("--against", metavar="DATA", help="the reference (default: the run's own data)")

@@ -11,8 +11,9 @@ from jaxgan.game.phases import PLAYERS
 from jaxgan.run.console import say
 from jaxgan.run.devices import Stepper
 from jaxgan.run.folder import RunFolder
+from jaxgan.run.inference import Inference
 from jaxgan.run.loop import headline
-from jaxgan.run.sampling import Sampler
+from jaxgan.run.transfer import transferred
 from jaxgan.shell import bundled
 from jaxgan.shell.api import default_workdir
 from jaxgan.shell.sources import execute
@@ -35,5 +36,6 @@ def dry_run(name: str, workdir: Path | None, overrides: Sequence[str]) -> None:
             say(f"\n{player.capitalize()}: {sum(math.prod(leaf.shape) for _, leaf in params):,} parameters")
             for key, leaf in params:
                 say(f"  {jax.tree_util.keystr(key, simple=True, separator='.')}  {'x'.join(map(str, leaf.shape))}")
+        jax.eval_shape(lambda state: transferred(experiment, dataset.summary, state)[0], state)
         Stepper(experiment, dataset).check(state)
-        Sampler(experiment, dataset.summary).check()
+        Inference(experiment, dataset.summary).check()

@@ -15,7 +15,8 @@ from jaxgan.data.dataset import Dataset
 from jaxgan.errors import require, suggest
 from jaxgan.metrics import Evaluation, Score
 from jaxgan.run.console import say
-from jaxgan.run.trained import MOST_SAMPLES, Run
+from jaxgan.run.export import is_export
+from jaxgan.run.trained import MOST_SAMPLES, Generator, Run
 from jaxgan.shell.api import load
 from jaxgan.shell.overrides import apply, split
 from jaxgan.shell.scored_data import READING, read_as_stored, read_reference, read_run_data
@@ -59,7 +60,7 @@ def evaluate(
     """Scores a run, or any data, and returns a `Score` for each metric.
 
     Args:
-        source: a run's folder, a `Run`, or anything that `data=` takes.
+        source: a run or an export, opened or by its folder, or anything that `data=` takes.
         against: the reference, as `data=` takes it. By default it is the run's own data.
         features, metrics: names as on the command line, or objects as `Evaluation` takes them. By default they are
             the run's own; or else the Fréchet distance, on a bundled classifier that suits the data or on Inception.
@@ -75,7 +76,7 @@ def evaluate(
         source = load(source, checkpoint="last" if checkpoint is None else checkpoint)
     else:
         require(checkpoint is None, "A checkpoint can be chosen only in a run's folder.")
-    run = source if isinstance(source, Run) else None
+    run = source if isinstance(source, Generator) else None
     with run._modules() if run else nullcontext():
         evaluation = _chosen(run, against, features, metrics)
         samples = run or read_as_stored(source, reading)
@@ -96,12 +97,16 @@ def _is_run_folder(source: Any) -> bool:
         return False
     path = Path(source).expanduser()
     # Read as data, a run's folder would give its grids of samples.
-    return (path / "checkpoints").is_dir() or ((path / "config.json").is_file() and (path / "source").is_dir())
+    return (
+        is_export(path)
+        or (path / "checkpoints").is_dir()
+        or ((path / "config.json").is_file() and (path / "source").is_dir())
+    )
 
 
-def _chosen(run: Run | None, against: Any, features: Any, metrics: Any) -> Evaluation:
+def _chosen(run: Generator | None, against: Any, features: Any, metrics: Any) -> Evaluation:
     """What was asked for. The rest is as in the run's training, unless other features make it another protocol."""
-    trained = (run and run.experiment.evaluation) or Evaluation()
+    trained = (isinstance(run, Run) and run.experiment.evaluation) or Evaluation()
     evaluation = trained if features is None else Evaluation()
     if metrics is not None and not isinstance(metrics, dict):
         names = [name.strip() for name in metrics.split(",")] if isinstance(metrics, str) else metrics
@@ -128,8 +133,8 @@ def _named(kind: str, name: str, known: dict[str, Any]) -> Any:
     return known[name]
 
 
-def _reference(samples: Run | Dataset, against: Any, evaluation: Evaluation, reading: dict[str, str]) -> Dataset:
-    if isinstance(samples, Run):
+def _reference(samples: Generator | Dataset, against: Any, evaluation: Evaluation, reading: dict[str, str]) -> Dataset:
+    if isinstance(samples, Generator):
         return read_run_data(samples, against, evaluation.split, reading)
     if against is None:
         require(not evaluation.needs_reference, f"Name the real data to compare {samples.name} with: --against DATA.")
@@ -139,10 +144,10 @@ def _reference(samples: Run | Dataset, against: Any, evaluation: Evaluation, rea
     return read_reference(against, samples.summary, evaluation.split, reading)
 
 
-def _scores(samples: Run | Dataset, reference: Dataset, evaluation: Evaluation) -> dict[str, Score]:
+def _scores(samples: Generator | Dataset, reference: Dataset, evaluation: Evaluation) -> dict[str, Score]:
     count, seed = evaluation.count, evaluation.seed
-    if isinstance(samples, Run):
-        most, chunks, name = MOST_SAMPLES, samples._chunks(count, seed, None), f"{samples.path}, step {samples.step}"
+    if isinstance(samples, Generator):
+        most, chunks, name = MOST_SAMPLES, samples._chunks(count, seed), f"{samples.path}, step {samples.step}"
     else:
         most, chunks, name = len(samples), _some(samples, count, seed), str(samples)
     require(count <= most, f"count is {count:,}, and the source has at most {most:,} samples.")

@@ -25,7 +25,10 @@ def split(overrides: Sequence[str]) -> dict[str, str]:
 def apply(experiment: Any, overrides: Sequence[str], names: Names) -> Any:
     """The experiment with the overrides. Values may use `names`, which are those of the experiment's file."""
     given = {tuple(key.split(".")): text for key, text in sorted(split(overrides).items())}
-    return _override(experiment, given, (), names)
+    experiment = _override(experiment, given, (), names)
+    if any(key[0] == "augment_probability" for key in given):
+        require(experiment.augment, "augment_probability is set, and there is no augment. Add augment=DiffAugment.")
+    return experiment
 
 
 def _override(node: Any, given: dict[Key, str], above: Key, names: Names) -> Any:

@@ -1,13 +1,21 @@
-"""What the command changes in its whole process for speed, and a library therefore must not."""
+"""What the command changes in its whole process, and a library therefore must not."""
 
 import ctypes
+import io
 import os
 import platform
-from contextlib import suppress
+import re
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
+from typing import Any
 
-from jaxgan.errors import InputError
+from jaxgan.errors import Diverged, InputError, Stopped
 from jaxgan.files import cache_root
+
+SILENCE_SECONDS = 60  # after which the others take a process for dead
 
 
 def tune() -> None:
@@ -23,6 +31,35 @@ def step_in_turn() -> None:
     import jax
 
     jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+
+@contextmanager
+def among_others(place: str) -> Iterator[None]:
+    """Joins the run's other processes, by "ADDRESS:PORT,COUNT,INDEX", or by "auto" under Slurm and on a TPU pod."""
+    import jax
+
+    options: dict[str, Any] = {}
+    if place != "auto":
+        match = re.fullmatch(r"(.+:\d+),(\d+),(\d+)", place)
+        if not match or int(match[3]) >= int(match[2]):
+            raise InputError(f"--distributed is auto, or HOST:PORT,COUNT,INDEX with INDEX from 0, not {place}.")
+        options = {"coordinator_address": match[1], "num_processes": int(match[2]), "process_id": int(match[3])}
+        options |= {"coordinator_bind_address": match[1], "cluster_detection_method": "deactivate"}
+    jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM for itself
+    try:
+        jax.distributed.initialize(heartbeat_timeout_seconds=SILENCE_SECONDS, **options)
+    except ValueError as error:
+        raise InputError(f"Found no cluster ({error}) Give --distributed HOST:PORT,COUNT,INDEX.") from error
+    try:
+        with redirect_stdout(sys.stdout if jax.process_index() == 0 else io.StringIO()):
+            yield
+    except (InputError, Diverged, Stopped):  # on which they have agreed
+        jax.distributed.shutdown()
+        raise
+    except Exception:
+        traceback.print_exc()
+        print("This process has failed, or has lost another. The same commands resume the run.", file=sys.stderr)
+        os._exit(1)  # an orderly exit would wait for the others, which wait for this one's next step
 
 
 def _cache_compilations(folder: Path) -> None:

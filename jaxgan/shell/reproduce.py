@@ -28,6 +28,7 @@ _RECORD = "record"  # the key, among a part's numbers, of the JSON that says how
 
 
 class _Plan(NamedTuple):
+    name: str  # of the bundled experiment
     experiment: Experiment
     overrides: tuple[str, ...]  # all of them
     own: list[str]  # those that the part sets for this run
@@ -43,7 +44,7 @@ def reproduce(name: str, workdir: Path | None, overrides: Sequence[str]) -> None
     plans = {key: _plan(f"{paper}/{key}", part, overrides) for key, part in parts.items()}
     for key, part in parts.items():
         folder = workdir / "runs" / f"{paper}_{key}"
-        trials = [_train(part, plan, folder / label) for label, plan in plans[key].items()]
+        trials = [_train(plan, folder / label) for label, plan in plans[key].items()]
         record = {
             "experiment": part.experiment,
             "overrides": sorted(set(overrides)),
@@ -88,9 +89,9 @@ def _find(name: str) -> tuple[str, dict[str, Part]]:
 def _plan(name: str, part: Part, overrides: Sequence[str]) -> dict[str, _Plan]:
     path, given = bundled.find(part.experiment), split(overrides)
 
-    def planned(own: list[str]) -> _Plan:
+    def planned(own: list[str], experiment: str = part.experiment) -> _Plan:
         merged = tuple(f"{key}={text}" for key, text in (split(part.defaults) | given | split(own)).items())
-        return _Plan(execute(path, merged)[0], merged, own)
+        return _Plan(experiment, execute(bundled.find(experiment), merged)[0], merged, own)
 
     try:
         base, plans = planned([]).experiment, {}
@@ -99,7 +100,7 @@ def _plan(name: str, part: Part, overrides: Sequence[str]) -> dict[str, _Plan]:
             for fixed in split(own).keys() - _FOLLOWED:
                 clashes = [key for key in given if f"{fixed}.".startswith(f"{key}.")]
                 require(not clashes, f"Its runs set {fixed} themselves. Leave out {', '.join(clashes)}.")
-            plans[label] = planned(own)
+            plans[label] = planned(own, label if label in part.baselines else part.experiment)
         data = base.load_data().summary
         wanted = "images" if part.dimensions is None else f"vectors of {part.dimensions}"
         fits = data.is_images if part.dimensions is None else data.shape == (part.dimensions,)
@@ -109,15 +110,15 @@ def _plan(name: str, part: Part, overrides: Sequence[str]) -> dict[str, _Plan]:
     return plans
 
 
-def _train(part: Part, plan: _Plan, folder: Path) -> Trial:
+def _train(plan: _Plan, folder: Path) -> Trial:
     experiment = plan.experiment
-    if (folder / "config.json").exists():
+    if RunFolder(folder).is_started:
         # Training lets these change, but what it has logged and drawn already would not follow.
-        watched = [entry for entry in describe(experiment) if entry.path.split(".")[0] in _FIGURES_DEPEND_ON]
+        watched = [entry for entry in describe(experiment) if entry.root in _FIGURES_DEPEND_ON]
         changes = differences(RunFolder(folder).read_config()["settings"], watched)
         require(not changes, f"{folder} holds another run: {summarise(changes)}.\nChoose another --workdir.")
     try:
-        return Trial(experiment, folder, train(part.experiment, folder, plan.overrides))
+        return Trial(experiment, folder, train(plan.name, folder, plan.overrides))
     except Diverged as error:
         warn(f"{folder}: {_first_line(error)} The table will say so.")
         return Trial(experiment, folder, error)
@@ -137,6 +138,7 @@ def _facts(trial: Trial, plan: _Plan) -> dict[str, Any]:
     data = summary_of(config)
     return {
         "name": trial.path.name,
+        "experiment": plan.name,
         "overrides": plan.own,
         "seed": trial.experiment.seed,
         "steps": trial.experiment.steps,

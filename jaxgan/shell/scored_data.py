@@ -10,7 +10,8 @@ from jaxgan.data.folders import SPLITS
 from jaxgan.data.source import Pictures
 from jaxgan.data.spec import DataSpec
 from jaxgan.errors import InputError, require
-from jaxgan.run.trained import Run
+from jaxgan.run.folder import DATA_SETTINGS
+from jaxgan.run.trained import Generator, Run
 from jaxgan.shell.overrides import apply
 
 _BOTH = ("image_size", "channels", "skip_unreadable")
@@ -49,15 +50,16 @@ def read_reference(against: Any, samples: Summary, split: str | None, reading: d
     return reference
 
 
-def read_run_data(run: Run, against: Any, split: str | None, reading: dict[str, str]) -> Dataset:
+def read_run_data(run: Generator, against: Any, split: str | None, reading: dict[str, str]) -> Dataset:
     for key in reading:
         require(not key.startswith(("image_size", "source")), f"{key} does not apply to the samples of a run.")
+    spec = run.experiment if isinstance(run, Run) else _recorded_spec(run.settings)
     if against is not None:
-        channels = {} if run.experiment.channels is None else {"channels": str(run.experiment.channels)}
+        channels = {} if spec.channels is None else {"channels": str(spec.channels)}
         return read_reference(against, run._data, split, channels | reading)
     require(not reading, f"{', '.join(reading)} would change the run's own data. Name that data with --against.")
     try:
-        data = run.experiment.load()
+        data = spec.load()
     except InputError as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"{cause}\nName the data that {run.path} was trained on with --against.") from error
@@ -65,7 +67,12 @@ def read_run_data(run: Run, against: Any, split: str | None, reading: dict[str, 
         data.summary.fingerprint == run._data.fingerprint,
         f"{run.path} was trained on ({run._data}), which has changed since.\nName a reference with --against.",
     )
-    return data if split is None else replace(run.experiment, split=split, max_examples=None).load()
+    return data if split is None else replace(spec, split=split, max_examples=None).load()
+
+
+def _recorded_spec(settings: dict[str, Any]) -> DataSpec:
+    recorded = {name: settings[name] for name in DATA_SETTINGS if name in settings}
+    return DataSpec(**recorded | {name: tuple(value) for name, value in recorded.items() if isinstance(value, list)})
 
 
 def _overridden(spec: DataSpec, side: str, reading: dict[str, str]) -> DataSpec:

@@ -1,0 +1,126 @@
+"""An experiment's networks outside training: their weights in a checkpoint, and the programs that sample."""
+
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxgan.data.dataset import Summary
+from jaxgan.game.forward import forward
+from jaxgan.game.objective import heads
+from jaxgan.game.players import State, Tree
+from jaxgan.game.shard import derive, is_float, keys_at
+from jaxgan.run.checkpoints import Arrays, under, unflatten
+from jaxgan.run.devices import DETERMINISTIC
+from jaxgan.run.experiment import Experiment
+from jaxgan.run.sampling import CHUNK, Inputs, Sampler
+from jaxgan.settings import build
+
+MEASURING_CHUNKS = 16
+_jit = partial(jax.jit, compiler_options=DETERMINISTIC)
+
+
+class Weights(NamedTuple):
+    params: Tree
+    stats: Tree
+
+
+def weights_of(state: State) -> Weights:
+    """The generator that is sampled: the average of its parameters, where there is one."""
+    return Weights(state.generator.params if state.ema is None else state.ema, state.generator.stats)
+
+
+def saved_weights(state: Arrays, player: str, raw: bool = False) -> Arrays:
+    """A player's `Weights` in a checkpoint. The generator's are the average, if there is one, unless `raw`."""
+    average = {} if raw or player != "generator" else under(state, "ema")
+    parts = {"params": average or under(state, player, "params"), "stats": under(state, player, "stats")}
+    return {(part, *path): array for part, arrays in parts.items() for path, array in arrays.items()}
+
+
+def _initial(network: nn.Module, *inputs: Any) -> Weights:
+    """Call this under `jax.eval_shape`."""
+    variables = dict(network.init(jax.random.key(0), *inputs, True))
+    return Weights(variables.pop("params", {}), variables)
+
+
+def logits(experiment: Experiment, saved: Arrays, step: int, examples: Any, labels: Any, classes: int) -> np.ndarray:
+    """What the discriminator with these weights says of these examples, in inference mode."""
+    network = build(experiment.discriminator.network, step)
+    batch = experiment.batch(jnp.asarray(examples), labels, classes)
+    weights = unflatten(saved, jax.eval_shape(lambda: _initial(network, *batch)))
+    apply = _jit(lambda *args: forward(network, *args, False, key=jax.random.key(0))[0])
+    return np.asarray(heads(apply(*weights, *batch), len(examples))["logits"])
+
+
+class Inference:
+    """The generator. `inputs` and `examples` are pure, so they can be exported."""
+
+    def __init__(self, experiment: Experiment, data: Summary) -> None:
+        self._data, self._is_conditional = data, experiment.is_conditional(len(data.classes))
+        self._network, self._latent = build(experiment.generator.network), build(experiment.latent)
+        self._pixels = build(experiment.pixels)
+        self.can_truncate = hasattr(self._latent, "truncate")
+        self._draw, self._measure, self._generate = _jit(self.inputs), _jit(self._statistics), _jit(self.examples)
+
+    def restored(self, saved: Arrays) -> Weights:
+        return unflatten(saved, self._like)
+
+    def check(self) -> None:
+        """Traces sampling, so that a generator which cannot sample fails before it is trained."""
+        jax.eval_shape(lambda weights: self.examples(weights, *self.inputs(0, 0, 1.0)), self._like)
+
+    def sampler(self, weights: Weights) -> Sampler:
+        return Sampler(self._draw, partial(self._generate, self.calibrated(weights)), self._is_conditional)
+
+    def calibrated(self, weights: Weights) -> Weights:
+        """The weights, with batch statistics measured for them on fixed latents.
+
+        Running statistics lag behind the weights, by the whole of a short run if their decay is slow, and
+        never describe an average of the weights.
+        """
+        weights = jax.device_put(weights, jax.local_devices()[0])
+        if not weights.stats:
+            return weights
+        found = [self._measure(weights, chunk) for chunk in range(MEASURING_CHUNKS)]
+        stats = jax.tree.map(lambda *xs: np.mean(xs, axis=0) if is_float(xs[0]) else xs[0], *jax.device_get(found))
+        return Weights(weights.params, jax.device_put(stats, jax.local_devices()[0]))
+
+    def inputs(self, seed: Any, chunk: Any, truncation: Any) -> tuple[Array, Array, Array]:
+        z, labels, noise = self._inputs(derive(jax.random.key(seed), "sample"), chunk)
+        return self._latent.truncate(z, truncation) if self.can_truncate else z, labels, noise
+
+    def examples(self, weights: Weights, z: Array, labels: Array, noise: Array) -> tuple[Array, Array]:
+        x, _ = self._forward(weights, Inputs(z, labels, noise), measuring=False)
+        return self._pixels.decode(x) if self._data.is_images else x, jnp.isfinite(x).all()
+
+    @cached_property
+    def _like(self) -> Weights:
+        def init() -> Weights:
+            z, labels, _ = self.inputs(0, 0, 1.0)
+            return _initial(self._network, z, self._one_hot(labels), self._data.shape)
+
+        return jax.eval_shape(init)
+
+    def _inputs(self, key: Array, chunk: int | Array) -> Inputs:
+        z = jax.vmap(self._latent)(keys_at(derive(key, "z"), chunk * CHUNK + jnp.arange(CHUNK)))
+        labels = jnp.zeros(CHUNK, "int32")
+        if self._is_conditional:
+            logits = jnp.log(jnp.array(self._data.class_counts))
+            labels = jax.random.categorical(derive(key, "labels", chunk), logits, shape=(CHUNK,)).astype("int32")
+        return Inputs(z, labels, jax.random.key_data(derive(key, "noise", chunk)))
+
+    def _one_hot(self, labels: Array) -> Array | None:
+        return jax.nn.one_hot(labels, len(self._data.classes)) if self._is_conditional else None
+
+    def _forward(self, weights: Weights, inputs: Inputs, measuring: bool) -> tuple[Array, Tree]:
+        arguments = (inputs.z, self._one_hot(inputs.labels), self._data.shape, measuring)
+        key = jax.random.wrap_key_data(inputs.noise)
+        return forward(self._network, *weights, *arguments, key=key, measuring=measuring)
+
+    def _statistics(self, weights: Weights, chunk: Array) -> Tree:
+        inputs = self._inputs(derive(jax.random.key(0), "statistics"), chunk)
+        return self._forward(weights, inputs, measuring=True)[1]

@@ -1,0 +1,116 @@
+"""`report.html`, one page that needs no other file, and `training.gif`, the fixed latents over training."""
+
+import base64
+import io
+import time
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from jaxgan import files, pictures
+from jaxgan.run import logs
+from jaxgan.run.folder import RunFolder, summary_of
+from jaxgan.run.scores import Scoreboard
+
+MOST_FRAMES, MOST_SIDE, MOST_POINTS = 40, 800, 300  # which keep the page to some megabytes
+SECONDS = 10  # between two writes during training, unless that would take over a fiftieth of the time
+
+
+class Reporter:
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder, self._due = folder, 0.0
+        self._encoded = lru_cache(2 * MOST_FRAMES)(_encoded)
+
+    def keep_current(self, step: int) -> None:
+        if (start := time.monotonic()) >= self._due:
+            self.write("Training", step)
+            self._due = start + max(SECONDS, 50 * (time.monotonic() - start))
+
+    def finish(self, status: str, step: int) -> None:
+        self.write(status, step)
+        if frames := [np.atleast_3d(_shrunk(path)) for path in self._grids(step)]:
+            pictures.save_gif(frames, self._folder.path / "training.gif", milliseconds=250)
+
+    def write(self, status: str, step: int) -> None:
+        folder = self._folder
+        config, rows, scoreboard = folder.read_config(), logs.read(folder.path / logs.NAME), Scoreboard(folder.path)
+        names = sorted(
+            {name for row in rows for name in row} - {"step"}, key=lambda name: (not logs.is_score(name), name)
+        )
+        page = _template().render(
+            name=folder.path.resolve().name,
+            status=status,
+            step=step,
+            config=config,
+            data=summary_of(config),
+            frames=[(int(path.stem), self._encoded(path)) for path in self._grids(step)],
+            charts=[_chart(name, rows) for name in names],
+            eras=_eras(scoreboard, rows),
+            transfer=files.read_json(folder.transfer) if folder.transfer.exists() else None,
+        )
+        files.write(folder.path / "report.html", page.encode(errors="replace"))
+
+    def _grids(self, step: int) -> list[Path]:
+        """Thinned by halves, so that most of the choice lasts from one write to the next."""
+        paths = [
+            path for path in self._folder.samples.glob("*.png") if path.stem.isdecimal() and int(path.stem) <= step
+        ]
+        paths.sort(key=lambda path: int(path.stem))
+        return paths[: -1 : 2 ** (len(paths) // MOST_FRAMES).bit_length()] + paths[-1:]
+
+
+@cache
+def _template() -> Any:
+    import jinja2
+
+    text = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
+    return jinja2.Template(text, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+
+
+def _shrunk(path: Path) -> Image.Image:
+    with Image.open(path) as image:
+        image.thumbnail((MOST_SIDE, MOST_SIDE))
+        return image.copy()
+
+
+def _encoded(path: Path) -> str:
+    _shrunk(path).save(file := io.BytesIO(), "JPEG", quality=92, subsampling=0)
+    return base64.b64encode(file.getvalue()).decode()
+
+
+def _chart(name: str, rows: list[dict[str, Any]]) -> dict[str, Any]:
+    """In a unit square. A long curve is cut into spans, each with its median and its extremes, so no spike is lost."""
+    points = np.array([(row["step"], row[name]) for row in rows if name in row])
+    spans = np.array_split(points, min(len(points), MOST_POINTS))
+    steps = np.array([span[-1, 0] for span in spans])
+    lows, middles, highs = np.array([np.sort(span[:, 1])[[0, len(span) // 2, -1]] for span in spans]).T
+    low, high = lows.min(), highs.max()
+    is_log = low > 0 and high > 50 * low
+    scale = np.log if is_log else np.asarray
+
+    def line(x: np.ndarray, y: np.ndarray) -> str:
+        heights = (scale(y) - scale(low)) / (scale(high) - scale(low)) if high > low else np.full(len(y), 0.5)
+        return " ".join(f"{a:.4f},{1 - b:.4f}" for a, b in zip(x / rows[-1]["step"], heights, strict=True))
+
+    return {
+        "name": name,
+        "last": points[-1, 1],
+        "ends": (low, high, rows[-1]["step"]),
+        "is_log": is_log,
+        "line": line(steps.repeat(2), middles.repeat(2)) if len(steps) == 1 else line(steps, middles),
+        "band": line(np.r_[steps, steps[::-1]], np.r_[lows, highs[::-1]]),
+    }
+
+
+def _eras(scoreboard: Scoreboard, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each set of protocols, with the rows that were scored under it."""
+    scored = [row for row in rows if any(map(logs.is_score, row))]
+    best = {ranking[0] for ranking in scoreboard.rankings()}
+    return [
+        era
+        | {"best": best, "rows": [row for row in scored if scoreboard.protocols_at(row["step"]) is era["protocols"]]}
+        for era in scoreboard.eras
+    ]

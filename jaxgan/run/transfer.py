@@ -1,0 +1,90 @@
+"""Fine-tuning: a first state that takes another run's weights wherever they fit."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxgan.data.dataset import Summary
+from jaxgan.errors import InputError, require
+from jaxgan.game.phases import PLAYERS
+from jaxgan.game.players import State
+from jaxgan.run import checkpoints
+from jaxgan.run.console import say
+from jaxgan.run.experiment import Experiment
+from jaxgan.run.folder import RunFolder
+from jaxgan.run.inference import Weights, saved_weights
+from jaxgan.settings import build
+
+Transfer = dict[str, Any]  # the run and its step, and the arrays' names under each of these:
+FATES = {"copied": "Copied", "copied_in_part": "Copied, but for new classes", "new": "New", "unused": "Not used"}
+
+
+def transferred(experiment: Experiment, data: Summary, state: State) -> tuple[State, Transfer | None]:
+    """Optimisers and terms start afresh. The generator is the other run's average, if it kept one."""
+    if experiment.start_from is None:
+        return state, None
+    folder, checkpoint = _open(Path(experiment.start_from).expanduser())
+    config = folder.read_config()
+    was, known = config["settings"]["conditional"], config["data"]["classes"]
+    old_classes = known if was or (was is None and len(known) > 1) else ()
+    classes = data.classes if experiment.is_conditional(len(data.classes)) else ()
+    transfer: Transfer = {"run": str(folder.path), "step": checkpoint.step, **{fate: [] for fate in FATES}}
+    for name in PLAYERS:
+        held, saved = getattr(state, name), saved_weights(checkpoint.arrays, name)
+        leaves, structure = jax.tree.flatten_with_path(Weights(held.params, held.stats))
+        arrays = []
+        for path, fresh in leaves:
+            fate, array = _fitted(saved.pop(checkpoints.names(path), None), fresh, old_classes, classes)
+            transfer[fate].append(".".join([name, *checkpoints.names(path)]))
+            arrays.append(array)
+        transfer["unused"] += [".".join([name, *path]) for path in saved]
+        params, stats = jax.tree.unflatten(structure, arrays)
+        optimizer = build(getattr(experiment, name).optimizer, state.step).init(params)
+        state = state._replace(**{name: held._replace(params=params, stats=stats, optimizer=optimizer)})
+    require(
+        any(".params." in name and name.endswith("kernel") for name in transfer["copied"] + transfer["copied_in_part"])
+        or not transfer["new"],
+        f"No layer of {folder.path} fits these networks. Use its experiment, and its image_size.",
+    )
+    say(f"Starting from {folder.path}, step {checkpoint.step}")
+    for fate in filter(transfer.get, FATES):
+        say(f"  {FATES[fate]} ({len(transfer[fate])}): {', '.join(transfer[fate])}")
+    state = state._replace(ema=None if state.ema is None else state.generator.params)
+    return jax.tree.map(lambda x: jnp.array(x, x.dtype), state), transfer  # a buffer can be donated only once
+
+
+def _open(path: Path) -> tuple[RunFolder, checkpoints.Checkpoint]:
+    """Only arrays are read, so no stored Python runs."""
+    try:
+        if path.parent.name == "checkpoints" and path.name.isdecimal():
+            return RunFolder(path.parents[1]), checkpoints.restore_at(path.parent, int(path.name))
+        (folder := RunFolder(path)).read_config()
+        if checkpoint := checkpoints.restore(folder.checkpoints):
+            return folder, checkpoint
+        raise InputError(f"{path} has no checkpoint yet.")
+    except InputError as error:
+        raise InputError(f"start_from: {error}") from error.__cause__
+
+
+def _fitted(saved: np.ndarray | None, fresh: Array, old: Sequence[str], new: Sequence[str]) -> tuple[str, Array]:
+    if saved is None or saved.dtype != fresh.dtype or saved.ndim != fresh.ndim:
+        return "new", fresh
+    changes = np.subtract(fresh.shape, saved.shape)
+    if not changes.any():
+        return "copied", jnp.asarray(saved)
+    axis = int(changes.nonzero()[0][0])
+    if np.count_nonzero(changes) > 1 or changes[axis] != len(new) - len(old) or saved.shape[axis] < len(old):
+        return "new", fresh
+    # Along this axis the labels come last, after any other features. A class keeps its place by its name.
+    others = saved.shape[axis] - len(old)
+    rows = [(row, row) for row in range(others)]
+    rows += [(others + row, others + old.index(name)) for row, name in enumerate(new) if name in old]
+    if not rows:
+        return "new", fresh
+    to, from_ = np.array(rows).T
+    return "copied_in_part", fresh.at[(*[slice(None)] * axis, to)].set(saved.take(from_, axis))

@@ -1,0 +1,133 @@
+"""A comparison as a table in three formats, and as curves."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxgan import files, tables
+from jaxgan.run.logs import SCORES
+from jaxgan.study.comparison import Comparison, Group, spread
+
+Escape = Callable[[str], str]
+
+
+def markdown(comparison: Comparison) -> str:
+    header, *rows = _cells(comparison, tables.code, "±")
+    return "\n\n".join([tables.markdown(header, rows), *_notes(comparison, tables.code)]) + "\n"
+
+
+def latex(comparison: Comparison) -> str:
+    header, *rows = _cells(comparison, tables.latex_text, r"$\pm$")
+    caption = " ".join(_notes(comparison, tables.latex_text)).replace("±", r"$\pm$")
+    lines = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", tables.latex(header, rows), r"\end{table}"]
+    return "\n".join(lines) + "\n"
+
+
+def csv(comparison: Comparison) -> str:
+    keys = _keys(comparison)
+    header = [*keys, "checkpoint", "runs", "finished"]
+    header += [f"{_short(metric)} {part}" for metric in comparison.metrics for part in ("mean", "deviation", "count")]
+    rows: list[list[Any]] = [[*header, "folders", "left out"]]
+    for group in comparison.groups:
+        settings = [group.settings.get(key, "") for key in keys]
+        row = [x if type(x) in (int, float) else _text(x) for x in settings]
+        row += [comparison.checkpoint, len(group.runs), len(group.finished)]
+        for values in (comparison.values(group, metric) for metric in comparison.metrics):
+            row += [*spread(values), len(values)]
+        troubles = [f"{run.name}: {run.trouble}" for run in group.runs if run.trouble]
+        rows.append([*row, "; ".join(run.name for run in group.runs), "; ".join(troubles)])
+    return tables.comma_separated(rows)
+
+
+def curves(comparison: Comparison, path: Path) -> None:
+    """The finished runs' mean, in a band of one deviation. The others are dotted, each on its own."""
+    from matplotlib import colormaps
+    from matplotlib.lines import Line2D
+
+    from jaxgan import figures
+
+    groups, columns = comparison.groups, min(len(comparison.metrics), 3)
+    figure, panels = figures.panels(-(-len(comparison.metrics) // columns), columns, (5.5, 3.6))
+    many = colormaps["turbo"](np.linspace(0, 1, len(groups)))
+    colours = figures.COLOURS if len(groups) <= len(figures.COLOURS) else many
+    for axes, metric in zip(panels, comparison.metrics, strict=False):
+        figures.curves(axes, {}, "")
+        axes.autoscale()
+        axes.set_ylabel(_short(metric), parse_math=False)
+        for group, colour in zip(groups, colours, strict=False):
+            if lines := [line for run in group.finished if (line := comparison.curve(run, metric))]:
+                steps = sorted(set.intersection(*map(set, lines)))
+                values = np.array([[line[step] for step in steps] for line in lines])
+                mean, deviation = values.mean(axis=0), values.std(axis=0, ddof=min(len(lines) - 1, 1))
+                axes.plot(steps, mean, ".-" if len(steps) <= 60 else "-", color=colour)
+                axes.fill_between(steps, mean - deviation, mean + deviation, color=colour, alpha=0.2, linewidth=0)
+            limits = axes.get_ylim() if lines else None
+            for line in (comparison.curve(run, metric) for run in group.runs if run.trouble):
+                # A diverging run must not flatten the others.
+                axes.plot(list(line), list(line.values()), ".:", color=colour, markersize=3, scaley=not limits)
+    for axes in panels[len(comparison.metrics) :]:
+        axes.remove()
+    handles = [Line2D([], [], color=colour) for colour, _ in zip(colours, groups, strict=False)]
+    legend = figure.legend(handles, map(_label, groups), loc="outside lower center", frameon=False, fontsize="small")
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    figure.set_figheight(figure.get_figheight() + 0.2 * len(groups))
+    figures.save(figure, path)
+
+
+def _writer(format: Callable[[Comparison], str]) -> Callable[[Comparison, Path], None]:
+    return lambda comparison, path: files.write(path, format(comparison).encode(errors="replace"))
+
+
+WRITERS = {".md": _writer(markdown), ".csv": _writer(csv), ".tex": _writer(latex), ".png": curves}
+
+
+def _cells(comparison: Comparison, escape: Escape, plus_minus: str) -> Iterator[list[str]]:
+    def summary(values: list[float], finished: int) -> str:
+        numbers = [f"{x:{digits}}" for x, digits in zip(spread(values), (".4g", ".2g"), strict=True) if x is not None]
+        return (f" {plus_minus} ".join(numbers) or "none") + f" (of {len(values)})" * (0 < len(values) < finished)
+
+    keys = _keys(comparison)
+    named = not keys or all(len(group.runs) == 1 for group in comparison.groups)
+    yield ["run"] * named + [*map(escape, keys), "seeds", *(escape(_short(name)) for name in comparison.metrics)]
+    for group in comparison.groups:
+        cells = [", ".join(escape(run.name) for run in group.runs)] * named
+        cells += [escape(_text(group.settings.get(key, ""))) for key in keys]
+        done = len(group.finished)
+        cells.append(str(done) if done == len(group.runs) else f"{done} of {len(group.runs)}")
+        yield cells + [summary(comparison.values(group, metric), done) for metric in comparison.metrics]
+
+
+def _notes(comparison: Comparison, escape: Escape) -> Iterator[str]:
+    by = f" by {escape(comparison.ranked_by)}" if comparison.ranked_by else ""
+    yield f"Mean ± standard deviation over the finished seeds, at the {comparison.checkpoint} checkpoint{by}."
+    for name, protocol in comparison.protocols.items():
+        against = f" against {escape(protocol['reference'])}" if "reference" in protocol else ""
+        better = "higher" if protocol["higher_is_better"] else "lower"
+        features = escape(str(protocol.get("features")))
+        yield f"{escape(name)}: {protocol['count']:,} samples{against}, in {features} features; {better} is better."
+    for run in (run for group in comparison.groups for run in group.runs if run.trouble):
+        yield f"Not counted: {escape(run.name)}, {run.trouble}."
+
+
+def _keys(comparison: Comparison) -> list[str]:
+    return list(dict.fromkeys(key for group in comparison.groups for key in group.settings))
+
+
+def _label(group: Group) -> str:
+    settings = ", ".join(f"{key}={_text(value)}" for key, value in group.settings.items() if value != "")
+    return f"{settings or 'all runs'} ({len(group.finished)} of {len(group.runs)} finished)"
+
+
+def _short(metric: str) -> str:
+    return metric.removeprefix(SCORES)
+
+
+def _text(value: Any) -> str:
+    """jaxgan's own functions and classes go by the short names that overrides take."""
+    if isinstance(value, list):
+        return f"({', '.join(map(_text, value))})"
+    is_ours = isinstance(value, str) and value.startswith("jaxgan.") and value.replace(".", "").isidentifier()
+    return value.rpartition(".")[2] if is_ours else str(value)

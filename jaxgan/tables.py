@@ -1,0 +1,60 @@
+"""Tables as Markdown, LaTeX and CSV, in which a user's text stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "`": r"\textasciigrave{}",
+    "-": "-{}",  # two would make a dash
+    "[": "{[}",  # after the end of a row, these would be its arguments
+    "*": "{*}",
+    "±": r"$\pm$",
+}
+
+
+def code(text: str) -> str:
+    """A user's text as a Markdown code span that it cannot end, in a cell that it cannot leave."""
+    text = re.sub(r"(\\*)\|", r"\1\1\\|", _printable(text))
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    fence, space = "`" * (longest + 1), " " * bool(longest)
+    return f"{fence}{space}{text}{space}{fence}" if text else ""
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """The cells are Markdown already."""
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ("---",) * len(header), *rows))
+
+
+def latex_text(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in _printable(text))
+
+
+def latex(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """The cells are LaTeX already. It needs no package."""
+    first, *others = (" & ".join(cells) + r" \\" for cells in (header, *rows))
+    lines = [rf"\begin{{tabular}}{{{'l' * len(header)}}}", r"\hline", first, r"\hline", *others, r"\hline"]
+    return "\n".join([*lines, r"\end{tabular}"])
+
+
+def comma_separated(rows: Iterable[Sequence[Any]]) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe before it. Numbers stay as they are."""
+
+    def cell(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) else value
+
+    csv.writer(text := io.StringIO()).writerows(map(cell, row) for row in rows)
+    return text.getvalue()
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
