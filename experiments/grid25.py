@@ -1,4 +1,13 @@
-"""All 25 Gaussians of a grid, each at its true width."""
+"""All 25 Gaussians of a grid, each near its true width, and a start for any data that is vectors.
+
+Ours, on R3GAN's loss (Huang et al. 2024): relativistic, with penalties on the slopes at the reals and the fakes.
+The modes are a fortieth as wide as the gaps between them, so the discriminator also sees waves of its input
+(Tancik et al. 2020). For data at another scale, set their frequency.
+
+    jaxgan train grid25
+
+Expect every mode, with a few points strung between them, in under two minutes on a CPU.
+"""
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -11,8 +20,8 @@ from jaxgan.networks import DenseDiscriminator, DenseGenerator
 
 
 class WaveDiscriminator(DenseDiscriminator):
-    waves: int = 32
-    frequency: float = 6.0
+    waves: int = 64
+    frequency: float = 15.0
 
     @nn.compact
     def __call__(self, x: Array, labels: Array | None, train: bool) -> Array:
@@ -20,9 +29,9 @@ class WaveDiscriminator(DenseDiscriminator):
         return self._layers(jnp.hstack([x, jnp.sin(angles), jnp.cos(angles)]), labels, 1)[:, 0]
 
 
-STEPS = 20_000
+STEPS = 50_000
 adam = Call(optax.adam, learning_rate=Ramp(2e-3, 2e-5, STEPS, cosine=True), b1=0.0, b2=0.99)
-gamma = Ramp(0.1, 0.002, STEPS // 2, cosine=True)
+gamma = Ramp(0.02, 0.01, 10_000, cosine=True)
 
 experiment = Experiment(
     data="gaussians25",

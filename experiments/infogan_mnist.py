@@ -6,8 +6,8 @@ import optax
 from jaxgan import Alternating, Call, Coded, Evaluation, Experiment, MutualInformation, Player, losses
 from jaxgan.networks import ConvDiscriminator, ConvGenerator
 
-latent = Coded(16, categories=(10,), continuous=2)
-terms: dict = {"information": MutualInformation(weight=1.0, deviation=2.0)}
+latent = Coded(6, categories=(10,), continuous=2)
+terms: dict = {"information": MutualInformation(weight=2.0, deviation=2.0)}
 
 experiment = Experiment(
     data="mnist",

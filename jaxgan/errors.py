@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from numbers import Integral
 
 
 class InputError(ValueError):
@@ -29,6 +30,13 @@ class Stopped(KeyboardInterrupt):
 def require(condition: object, message: str) -> None:
     if not condition:
         raise InputError(message)
+
+
+def check_integer(name: str, value: object, low: int, high: int = 2**32 - 1) -> None:
+    require(
+        isinstance(value, Integral) and low <= int(value) <= high,
+        f"{name} must be a whole number from {low} to {high:,}, not {value!r}.",
+    )
 
 
 def suggest(word: str, choices: Iterable[str], listing: bool = True) -> str:

@@ -96,6 +96,10 @@ def build(node: Any, step: Any = None) -> Any:
     return node() if isinstance(node, Call) else node
 
 
+def has_schedule(node: Any) -> bool:
+    return isinstance(node, SCHEDULES) or any(has_schedule(child.value) for child in children(node).values())
+
+
 def _field_default(field: dataclasses.Field) -> Any:
     if field.default_factory is dict:
         return {}

@@ -18,6 +18,7 @@ from test_step import D, Linear, Point, dirac, play, t_and_p
 import jaxgan
 from jaxgan import R1, R2, Adaptive, Alternating, Call, Coded, DiffAugment, InputError, Lazy, Player, Ramp
 from jaxgan.augmentations import blank, recolour, shift
+from jaxgan.settings import build
 from jaxgan.shell.overrides import apply
 
 
@@ -49,7 +50,7 @@ def test_the_one_sided_penalty_spares_gentle_slopes(slope, expected):
 
 
 def test_a_lazy_penalty_makes_up_for_the_updates_that_it_missed():
-    game = dirac({"r1": R1(0.1)}, loss=lambda real, fake: (0.0, 0.0), updates=Lazy(("r1",), 3, Alternating(2)))
+    game = dirac({"r1": R1(0.1)}, loss=lambda real, fake: (0.0, 0.0), updates=Lazy(Alternating(2), ("r1",), 3))
     assert [len(game.updates(step)) for step in range(6)] == [3, 3, 4] * 2
     state, metrics = play(game, steps=2)
     assert t_and_p(state)[1] == 1 and "discriminator/r1" not in metrics
@@ -98,6 +99,13 @@ def test_a_schedule_counts_steps_and_not_updates():
     assert t_and_p(play(game, steps=3)[0])[1] == pytest.approx(1 - 3 * (0.1 + 0.05 + 0))
 
 
+def test_a_schedule_that_the_step_would_not_see_is_refused():
+    frozen = Call(optax.inject_hyperparams(optax.sgd), learning_rate=Ramp(1, 0, 9))
+    for optimizer, message in ((frozen, "would freeze"), (optax.sgd(0.1, momentum=Ramp(1, 0, 9)), "as in Call")):
+        with pytest.raises(InputError, match=message):
+            play(dirac(generator=Player(Point(), optimizer)))
+
+
 def test_a_weight_and_the_averages_length_follow_schedules():
     game = dirac({"r1": R1(Ramp(0, 8, 4))}, ema=Ramp(0.0, 0.5, 1), loss=lambda real, fake: (-fake.mean(), 0.0))
     state, metrics = play(game, steps=2)
@@ -112,6 +120,8 @@ def test_schedules_are_overrides_both_ways():
     assert scheduled.generator.optimizer.args[0] == Ramp(1e-3, 0, 50) and scheduled.adaptive
     plain = apply(scheduled, ["generator.optimizer.learning_rate=2e-4", "ema=None", "augment=None"], {})
     assert (plain.generator.optimizer.args[0], plain.ema, plain.augment) == (2e-4, None, None)
+    others = apply(plain, ["ema=linear_schedule(0.5,0.9,4)", "generator.clip=Ramp(1,2,steps=1e2)"], {})
+    assert build(others, 1).ema == pytest.approx(0.6) and others.generator.clip == Ramp(1, 2, 100)
     assert apply(scheduled, ["augment_probability=0.3"], {}).augment_probability == 0.3
 
 
@@ -119,10 +129,11 @@ def test_schedules_are_overrides_both_ways():
     ("words", "message"),
     [
         (["ema=Ramp(0,1.5,9)"], "ema must be"),
+        (["discriminator.terms.r1=R1(-1)"], "0 or more"),
         (["augment_probability=2"], "from 0 to 1"),
         (["augment_probability=0.5"], "no augment"),
         (["microbatches=3"], "Try 6 or 9"),
-        (["updates=Lazy(('r1',))"], "r1, which is no term"),
+        (["updates=Lazy(Alternating,('r1',))"], "r1, which is no term"),
         (["generator.terms.codes=MutualInformation"], "needs a latent with codes"),
         (["generator.terms.classes=Classification"], "Set conditional=True"),
         (["data=gaussians8", "flip=True"], "flip takes images"),

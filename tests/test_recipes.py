@@ -96,7 +96,7 @@ SIZES = {
         32 * 128 + 128 * 1568 + convolutions(4, 32, 16, 8, 1) + 2 * (128 + 1568 + 16 + 8) + 1,
         convolutions(4, 1, 8, 16) + 8 + 16 + 784 * 128 + 2 * 128 + dense(128, 1),
     ),
-    "infogan_mnist": (DIGIT, SMALL_GENERATOR + (12 + 16) * 256, SMALL_CRITIC + dense(256, 12)),
+    "infogan_mnist": (DIGIT, SMALL_GENERATOR + (12 + 6) * 256, SMALL_CRITIC + dense(256, 12)),
     "acgan_mnist": (DIGIT, SMALL_GENERATOR + (10 + 32) * 256, SMALL_CRITIC + dense(256, 10)),
     "quickstart": (DIGIT, SMALL_GENERATOR + 32 * 256, SMALL_CRITIC),
     "grid25": ((2,), dense(8, 128, 128, 128, 128, 2), 2 * 64 + dense(2 + 2 * 64, 64, 64, 1)),
@@ -164,15 +164,7 @@ SMALL = {
 }
 
 
-@pytest.fixture
-def trained():
-    """Three steps are not worth optimising, which is most of the time that they take."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield three_steps
-    jax.config.update("jax_disable_most_optimizations", False)
-
-
-def three_steps(name, *overrides, scores=()):
+def trained(name, *overrides, scores=()):
     """A narrow run of three steps on small digits, its log's one row, and its state by dotted path."""
     small = ["data=mnist_5k", "max_examples=100", "image_size=14", "batch_size=8", "steps=3"]
     run = jaxgan.train(name, "run", [*small, *SMALL[name], *(scores or ["evaluation=None"]), *overrides])
@@ -195,14 +187,14 @@ def three_steps(name, *overrides, scores=()):
         ("cdcgan_mnist", [6, 3]),
     ],
 )
-def test_three_steps_make_so_many_updates_of_each_player(trained, name, updates):
+def test_three_steps_make_so_many_updates_of_each_player(name, updates):
     row, state = trained(name)
     assert [state[f"{player}.optimizer.0.count"] for player in ("generator", "discriminator")] == updates
     assert all(row[f"discriminator/{term}"] > 0 for term in recipe(name).discriminator.terms)
 
 
 @pytest.mark.parametrize("name", ["wgan_mlp", "wgan_dcgan"])
-def test_wgan_clips_the_critic_alone(trained, name):
+def test_wgan_clips_the_critic_alone(name):
     _, state = trained(name, "updates.long_critic_steps=2")
 
     def largest(player):
@@ -211,7 +203,7 @@ def test_wgan_clips_the_critic_alone(trained, name):
     assert largest("discriminator") == np.float32(0.01) < largest("generator")
 
 
-def test_quickdraw_logs_accuracies_that_it_does_not_minimise(trained):
+def test_quickdraw_logs_accuracies_that_it_does_not_minimise():
     row, _ = trained("quickdraw")
     for name in ("discriminator/real_accuracy", "discriminator/fake_accuracy", "generator/accuracy"):
         assert 8 * row[name] in range(9)
@@ -248,7 +240,7 @@ def test_max_examples_cuts_a_folder_of_drawings_to_equal_shares(tmp_path):
         load(tmp_path, max_examples=0)
 
 
-def test_goodfellows_generator_starts_at_the_mean_image(trained):
+def test_goodfellows_generator_starts_at_the_mean_image():
     scores = ["evaluation.split=train[-20:]", "evaluation.count=64"]
     row, state = trained("goodfellow_mnist", "generator.optimizer.learning_rate=0", scores=scores)
     assert math.isfinite(row["scores/parzen"])
@@ -278,7 +270,7 @@ def test_goodfellows_rate_falls_and_momentum_rises():
         assert update(500 * epoch) == pytest.approx(-0.1 / 1.000004 ** (500 * epoch) * (1 + momentum), 1e-5)
 
 
-def test_cifar10_is_scaled_to_norm_55_and_samples_are_stretched(trained):
+def test_cifar10_is_scaled_to_norm_55_and_samples_are_stretched():
     images = np.random.RandomState(0).randint(100, 152, (3, 8, 8, 3), "uint8")
     images[2] = 9
     pixels = goodfellow_cifar10.experiment.pixels

@@ -39,7 +39,7 @@ def train(straight, tiny, cli):
 
 
 def snapshot(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != "report.html"}
 
 
 def events(run):

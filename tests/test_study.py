@@ -34,9 +34,12 @@ def sweep(workdir, *words):
 def made_up(name, scores, seed=0, steps=None, count=64, diverged=None, **settings):
     """A run's folder with only what `compare` reads, and one score for each step."""
     folder, protocol = Path(name), {"higher_is_better": False, "count": count, "features": "raw"}
-    for part in ("source", f"checkpoints/{len(scores)}"):
-        (folder / part).mkdir(parents=True)
-    config = {"jaxgan_format": 1, "source": {"folder": "source/a"}, "data": {"fingerprint": settings.pop("sha", "f")}}
+    (folder / "source").mkdir(parents=True)
+    config = {
+        "jaxgan_format": 1,
+        "source": {"folder": settings.pop("code", "a")},
+        "data": {"fingerprint": settings.pop("sha", "f")},
+    }
     contents = {
         "config.json": config | {"settings": {"seed": seed, "steps": steps or len(scores), **settings}},
         "protocols.json": [{"first_step": 0, "protocols": {"frechet": protocol}}],
@@ -70,7 +73,7 @@ def test_a_killed_sweep_goes_on_to_the_table_of_an_unbroken_one(cli):
     assert float(row["frechet mean"]) == pytest.approx(statistics.mean(scores))
     assert float(row["frechet deviation"]) == pytest.approx(statistics.stdev(scores))
     assert "ema was 0.9 and is 0.5" in cli(*sweep("whole", "ema=0.5", *GRID), code=2)
-    wider = cli(*sweep("whole", *GRID, "ema=0.9,0.5", "--dry-run")).splitlines()
+    wider = cli(*sweep("whole", *GRID, "ema=0.9,0.5", "log_every=2", "--dry-run")).splitlines()
     assert wider[:2] == ["0  whole/loss=hinge,seed=0", "1  whole/ema=0.5,loss=hinge,seed=0"]
 
 
@@ -121,6 +124,8 @@ def test_other_protocols_copies_and_other_data_are_never_averaged(cli):
     made_up("b", [2], seed=1, count=65)
     made_up("c", [3], seed=1, sha="e")
     shutil.copytree("a", "copy")
+    made_up("edited", [3], seed=1, code="b")
+    assert "source code differs among these seeds: `a`, `edited`" in cli("compare", "a", "edited")
     assert "count is 64 and 65" in cli("compare", "a", "b", code=2)
     assert "would count twice" in cli("compare", "a", "copy", code=2)
     assert "| `c` | `e` | 1 | 3 |" in cli("compare", "a", "c")

@@ -24,8 +24,9 @@ def source(tmp_path_factory):
     return jaxgan.train(tiny.__file__, tmp_path_factory.mktemp("source"), ["conditional=True", "steps=10"]).path
 
 
-def test_weights_are_copied_and_classes_keep_their_rows_by_name(source, capsys):
-    data = jaxgan.Dataset(tiny.images[::-1], np.arange(70) % 3, ("rare", "novel", "common"))
+@pytest.mark.parametrize("classes", [("rare", "novel", "common"), ("rare", "novel")])
+def test_weights_are_copied_and_classes_keep_their_rows_by_name(source, capsys, classes):
+    data = jaxgan.Dataset(tiny.images[::-1], np.arange(70) % len(classes), classes)
     experiment = replace(tiny.experiment, data=data, conditional=True, start_from=source / "checkpoints" / "5")
     jaxgan.train(experiment, "run", STILL)
     old, new = arrays(source, 5), arrays("run")
@@ -33,8 +34,9 @@ def test_weights_are_copied_and_classes_keep_their_rows_by_name(source, capsys):
         np.testing.assert_array_equal(new[f"generator.params.{name}"], old[f"ema.{name}"])
     np.testing.assert_array_equal(*(state["discriminator.params.Dense_0.kernel"] for state in (old, new)))
     first = new["generator.params.Dense_0.kernel"]  # three latents, and then the classes
-    np.testing.assert_array_equal(first[[0, 1, 2, 5, 3]], old["ema.Dense_0.kernel"])
-    assert first[4].any() and new["generator.optimizer.0.count"] == 1
+    np.testing.assert_array_equal(first[:4], old["ema.Dense_0.kernel"][[0, 1, 2, 4]])
+    assert (first[5:] == old["ema.Dense_0.kernel"][3]).all() and (first[4] != old["ema.Dense_0.kernel"]).all()
+    assert new["generator.optimizer.0.count"] == 1
     record = json.loads(Path("run/started_from.json").read_text())
     assert (record["step"], record["copied_in_part"], record["new"]) == (5, ["generator.params.Dense_0.kernel"], [])
     assert "but for new classes (1): generator.params.Dense_0.kernel" in capsys.readouterr().out

@@ -30,7 +30,8 @@ def equal_times(dcgan_steps: float, base: Experiment) -> dict[str, list[str]]:
 
 def measure(evaluation: Evaluation, *trials: Trial) -> Numbers:
     experiment = trials[0].experiment
-    data, held_out = experiment.load_data().examples, replace(experiment, split=str(evaluation.split)).load()
+    training = experiment.load_data()
+    data, held_out = training.examples, experiment.reference(str(evaluation.split), training.summary)
     # Coverage rises with the count of samples, and means most where that equals the reference's.
     scorer = replace(evaluation, count=len(held_out)).scorer(held_out)
     scores = [scorer(trial.run.sample(len(held_out))) for trial in trials]

@@ -17,7 +17,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from jaxgan.convolution import choice
-from jaxgan.convolution.forms import Form, Geometry, Pair, Shape, W, X, Y, direct, solve
+from jaxgan.convolution.forms import Form, Geometry, Pair, Shape, W, X, Y, direct, patches, solve
 
 
 def conv(x: Array, w: Array, strides: Pair, padding: str) -> Array:
@@ -85,7 +85,9 @@ def _vmap(
         return _solve(*operands, geometry=geometry, **params), None
     data = 0 if unknown == Y else 1
     if unknown == W or axes[1 - data] is not None:  # a kernel for each
-        return jax.vmap(partial(_compute, None, geometry=geometry, **params), tuple(axes))(*operands), 0
+        # That is a grouped convolution, whose gradients take XLA up to 400 times as long on CPU.
+        choose = (lambda *_: patches) if jax.default_backend() == "cpu" else None
+        return jax.vmap(partial(_compute, choose, geometry=geometry, **params), tuple(axes))(*operands), 0
     # Batches that share a kernel are one larger batch.
     stacked = jnp.moveaxis(operands[data], axes[data] or 0, 0)
     x, w, y = geometry.shapes

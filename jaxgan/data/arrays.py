@@ -81,14 +81,21 @@ def black_and_white(arrays: Sequence[np.ndarray], given: Range | None) -> Range:
     if given:
         margin = (given[1] - given[0]) / 4  # resampling overshoots a little
         require(given[0] - margin <= least and most <= given[1] + margin, f"{found}, far outside value_range={given}.")
+        is_visible = most == least or most - least > (given[1] - given[0]) / 100
+        require(is_visible, f"{found}, which under value_range={given} would all be one shade. Narrow it.")
         return given
     dtype = arrays[0].dtype
+    if dtype == np.uint8 and most == 0:  # as from a generator that has collapsed
+        return 0, 255
     usual = [(0, 1), (-1, 1), (0, 255)] if dtype.kind == "f" else [(0, 1), (0, 255), (0, 65535)]
     for low, high in usual:
         margin = (high - low) / 1000
         if low - margin <= least and most <= high + margin and most - least > 0.6 * (high - low):
             return low, high
-    raise InputError(f"{found}, which fills no usual range. Say what black and white are, as in value_range=0,255.")
+    black, white = next((span for span in usual if span[0] <= least and most <= span[1]), (least, most))
+    raise InputError(
+        f"{found}, which fills no usual range. Say what black and white are, as in value_range={black:g},{white:g}."
+    )
 
 
 def to_uint8(pixels: np.ndarray, span: Range) -> np.ndarray:
@@ -104,7 +111,7 @@ def numbered(labels: Any, classes: Sequence[str], count: int) -> tuple[np.ndarra
         return None, ()
     labels = np.asarray(labels)
     require(labels.shape[:1] == (count,), f"There are {count:,} examples, and labels of shape {labels.shape}.")
-    labels = labels.reshape(count, -1)
+    labels = (np.array(labels.tolist()) if labels.dtype == object else labels).reshape(count, -1)  # as pandas has names
     is_one_hot = labels.shape[1] > 1 and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all()
     labels = labels.argmax(axis=1) if is_one_hot else labels[:, 0] if labels.shape[1] == 1 else None
     if labels is None or labels.dtype.kind not in "biufSU":

@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxgan import files
 
-VERSION = 1  # raise it when the same files would decode to other pixels
+VERSION = 2  # raise it when the same files would decode to other pixels
 Facts = dict[str, Any]  # all of a data set but its examples, as JSON holds it
 
 

@@ -9,13 +9,13 @@ from itertools import takewhile
 from typing import IO, NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from jaxgan import files
 from jaxgan.data import cache
 from jaxgan.data.decode import Decoded, Size, decode_all, with_channels
 from jaxgan.data.source import Picture, Pictures
 from jaxgan.errors import require
+from jaxgan.progress import progress
 
 USUAL_SIDE, LARGEST_KEPT_SIDE = 64, 128
 _SURVEYED, _THUMBNAIL = 64, (16, 16)
@@ -43,7 +43,7 @@ def convert(pictures: Pictures, size: Size | None, channels: int | None, file: I
 
     unreadable, resized, length = {}, 0, math.prod(shape)
     decoded = _decoded(pictures, pictures.order, size)
-    for row, found in tqdm(decoded, "Decoding", count, unit="image", disable=None, delay=1, leave=False):
+    for row, found in progress(decoded, "Decoding", count):
         if isinstance(found, str):
             unreadable[row] = found
             continue

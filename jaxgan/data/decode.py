@@ -1,5 +1,6 @@
 """One picture, as a viewer shows it, to uint8 pixels. Worker processes import this, so it imports little."""
 
+import errno
 import functools
 import io
 import warnings
@@ -24,6 +25,7 @@ SUFFIXES = (
 )
 _TURNS = ("FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90")
 _UPRIGHT = dict(enumerate(_TURNS, start=2))  # by EXIF orientation
+_PASSING = (errno.EIO, errno.ESTALE, errno.EMFILE, errno.ETIMEDOUT)
 Size = tuple[int, int]  # height and width
 
 
@@ -47,6 +49,8 @@ def decode_all(pictures: Sequence[Picture], size: Size) -> list[Decoded | str]:
             except Image.DecompressionBombError:
                 results.append(f"over the limit of {MOST_PIXELS:,} pixels")
             except Exception as error:  # damage can make a decoder raise anything
+                if getattr(error, "errno", None) in _PASSING:  # no fault of the file's, so it must not be cached
+                    raise
                 results.append(getattr(error, "strerror", None) or str(error) or type(error).__name__)
     return results
 

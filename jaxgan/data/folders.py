@@ -1,5 +1,6 @@
 """Splits and classes, from the names of the folders that images are in."""
 
+import re
 from collections.abc import Collection
 
 from jaxgan.data.source import Picture, Pictures, Stored, check_split
@@ -12,12 +13,16 @@ SPLITS = {
     **dict.fromkeys(["test", "testing", "t10k"], "test"),
     **dict.fromkeys(["validation", "valid", "val"], "validation"),
 }
+PARTS = ("fit", "held_out")  # of the split train, for a set that has no test split
 Places = dict[Name, Name]  # for each file, what is left of its name once wrappers and splits are taken out
 
 
 def read_images(tree: Tree, split: str) -> Stored:
     splits = _by_split(_unwrapped({name: name for name in tree}))
     skipped = dict.fromkeys(map("/".join, splits.pop("", {})), "outside the folders of the splits")
+    require(
+        splits.keys().isdisjoint(PARTS), f"{' and '.join(PARTS)} name parts of the split train. Rename that folder."
+    )
     check_split(split, splits)
     # Classes are numbered alike in every split, even one that lacks some.
     classes = sorted({c for places in splits.values() if len(found := _folders(_unwrapped(places))) > 1 for c in found})
@@ -70,6 +75,11 @@ def _by_split(places: Places) -> dict[str, Places]:
             ". Rename it, or name the one folder that you mean.",
         )
     elif not second or not all(folder.lower() in SPLITS for folder in second):
+        hinted = [{SPLITS[word] for word in re.split("[^a-z]+", folder.lower()) if word in SPLITS} for folder in top]
+        require(
+            not all(hinted) or len(set().union(*hinted)) < 2,
+            f"The folders {', '.join(sorted(top))} look like splits. Rename them train and test, or name one of them.",
+        )
         return {"train": places}
     depth = 0 if named else 1
     splits: dict[str, Places] = {}

@@ -37,14 +37,14 @@ def read_named_arrays(tree: Tree, split: str, read: Callable[[File], np.ndarray]
             raise InputError(f"{file} is not a whole array of numbers ({cause}).") from error
 
     # Quick, Draw! has a category named train, so a file's name gives its split only where that is the rule.
-    by_name = 2 * sum(bool(_find(name[-1], SPLITS)) for name in tree) > len(tree) or any(map(_role, tree))
+    by_name = 2 * sum(bool(_find(name[-1], SPLITS)) for name in tree) > len(tree) or any(map(role, tree))
     splits = {name: _find("/".join(name[-2:] if by_name else name[-2:-1]), SPLITS) or "train" for name in tree}
     check_split(split, set(splits.values()))
-    chosen = [name for name in sorted(tree) if splits[name] == split or _role(name) == "classes"]
+    chosen = [name for name in sorted(tree) if splits[name] == split or role(name) == "classes"]
     # The same IDX file is often there both packed and unpacked.
     names = list({re.sub(r"\.(?=idx\d)|\.gz$", "-", "/".join(name)).rstrip("-"): name for name in chosen}.values())
     roles = ("examples", "labels", "classes", None)
-    examples, labels, classes, others = ([name for name in names if _role(name) == role] for role in roles)
+    examples, labels, classes, others = ([name for name in names if role(name) == kind] for kind in roles)
     if not examples and not labels and len(others) > 1:
         require(len({name[:-1] for name in others}) == 1, "Its arrays are in several folders. Name one of those.")
         return _one_class_each({name[-1].removesuffix(".npy"): load(name) for name in others})
@@ -57,7 +57,7 @@ def read_named_arrays(tree: Tree, split: str, read: Callable[[File], np.ndarray]
     return Stored([load(examples[0])], load(labels[0]) if labels else None, class_names, skipped=skipped)
 
 
-def _role(name: Name) -> str | None:
+def role(name: Name) -> str | None:
     return _find(name[-1].replace("arr_", "arr"), _ROLES)
 
 

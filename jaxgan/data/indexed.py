@@ -7,13 +7,13 @@ from typing import Any, Protocol
 
 import numpy as np
 from PIL import Image
-from tqdm import tqdm
 
 from jaxgan.data import cache
 from jaxgan.data.convert import copy
 from jaxgan.data.dataset import Dataset
 from jaxgan.data.source import Picture, Pictures, Stored, check_split
 from jaxgan.errors import require
+from jaxgan.progress import progress
 
 
 class Indexable(Protocol):
@@ -30,6 +30,7 @@ class InMemory:
             isinstance(data, Dataset) or (hasattr(data, "__len__") and hasattr(data, "__getitem__")),
             f"data is a name, a path, or something with a length and an index, not {type(data).__name__}.",
         )
+        require(not isinstance(data, Mapping), "data is a mapping. Give the pair (examples, labels), or a file's path.")
         self.data = data
         self.name = data.name if isinstance(data, Dataset) else type(data).__name__
 
@@ -63,7 +64,7 @@ def read_items(items: Indexable, classes: Any = ()) -> Stored:
         return Stored(Pictures(range(count), read), labels, classes)
 
     def rows() -> Iterator[np.ndarray]:
-        for row in tqdm(range(count), "Reading", disable=None, delay=1, leave=False):
+        for row in progress(range(count), "Reading", count):
             example = np.asarray(read(row))
             found, expected = (f"{x.dtype} of shape {x.shape}" for x in (example, first))
             require(found == expected, f"Item {row} is {found}, and item 0 is {expected}.")
@@ -77,9 +78,14 @@ def read_items(items: Indexable, classes: Any = ()) -> Stored:
 def _parts(item: Any) -> tuple[Any, Any]:
     if isinstance(item, Mapping):
         require("image" in item, f'An item that is a dict needs "image", and these have {", ".join(map(str, item))}.')
-        item = item["image"], item.get("label")
-    is_pair = isinstance(item, tuple | list) and len(item) == 2 and not isinstance(item[0], numbers.Number)
-    example, label = item if is_pair else (item, None)
+        item = item["image"], item.get("label", item.get("labels"))
+    has_parts = isinstance(item, tuple | list) and len(item) > 0 and not isinstance(item[0], numbers.Number)
+    if has_parts and len(item) > 2:  # an image as nested lists, unless it has a label among its parts
+        require(
+            len({np.ndim(part) for part in item}) == 1,
+            f"An item has {len(item)} parts. Keep the example and its label.",
+        )
+    example, label = (*item, None)[:2] if has_parts and len(item) <= 2 else (item, None)
     if isinstance(example, str | Path):
         return str(Path(example).absolute()), label
     return example if isinstance(example, bytes | Image.Image) else np.asarray(example), label

@@ -9,12 +9,13 @@ from pathlib import Path
 from jaxgan.data import trees
 from jaxgan.data.decode import SUFFIXES
 from jaxgan.data.folders import read_images
-from jaxgan.data.formats import read_cifar, read_idx, read_named_arrays, read_npy
+from jaxgan.data.formats import read_cifar, read_idx, read_named_arrays, read_npy, role
 from jaxgan.data.source import Source, Stored
 from jaxgan.data.trees import File, Name, Tree
 from jaxgan.errors import InputError, require
 
 _IDX = r".*[-._]idx\d[-._]ubyte(\.gz)?"
+_MOST_PREVIEWS = 100
 _CIFAR = r"(data_batch_\d+|test_batch)\.bin"
 
 
@@ -57,6 +58,12 @@ def _read(tree: Tree, split: str) -> Stored:
     elif used := matching(re.compile(_CIFAR).fullmatch):
         stored = read_cifar(used, split)
     elif len(images) > len(arrays) or len(images) == len(arrays) > 1:  # not a preview among arrays
+        whole = matching(lambda name: name.endswith(".npz") or (name.endswith(".npy") and role((name,)) == "examples"))
+        # A few pictures beside an array of examples are more likely its previews than the data.
+        if whole and len(images) <= _MOST_PREVIEWS:
+            raise InputError(
+                f"It holds {len(images)} images and {'/'.join(min(whole))}. Name the array, or move it away."
+            )
         used, stored = images, read_images(images, split)
     elif used := arrays:
         stored = read_named_arrays(arrays, split, read_npy)

@@ -2,26 +2,25 @@
 
 import re
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
 from jaxgan import files
 from jaxgan.data import cache, named
-from jaxgan.data.dataset import Dataset
-from jaxgan.data.folders import SPLITS
+from jaxgan.data.dataset import Dataset, Summary
+from jaxgan.data.folders import PARTS, SPLITS
 from jaxgan.data.indexed import Indexable, InMemory
 from jaxgan.data.paths import open_path
 from jaxgan.data.reading import Reading
 from jaxgan.data.source import Source
-from jaxgan.data.tfds import open_tfds
+from jaxgan.data.tfds import is_prepared, open_tfds
 from jaxgan.data.trees import damage_named
 from jaxgan.errors import InputError, require, suggest
 
 _MOST_NAMED = 20
-_PARTS = ("fit", "held_out")  # of the split train, for a set that has no test split
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -40,14 +39,11 @@ class DataSpec(Reading):
             object.__setattr__(self, "data", data)
 
     def load(self) -> Dataset:
-        match = re.fullmatch(r"([^\[\]]+?)(?:\[(-?\d+)?:(-?\d+)?\])?", self.split.replace(" ", ""))
-        if not match:
-            raise InputError(f"Cannot read split={self.split}. Write it as train, test or train[:50000].")
-        split, start, stop = match[1], *(None if end is None else int(end) for end in match.groups()[1:])
+        split, start, stop = self._split()
         name = self.data.name if isinstance(self.data, InMemory) else str(self.data)
         try:
-            examples, facts = self._whole("train" if split in _PARTS else split)
-            chosen = _part(len(examples), split) if split in _PARTS else np.arange(len(examples))
+            examples, facts = self._whole()
+            chosen = _part(len(examples), split) if split in PARTS else np.arange(len(examples))
             require(
                 max(abs(start or 0), abs(stop or 0)) <= len(chosen),
                 f"split={self.split} reaches past its {len(chosen):,} examples.",
@@ -61,22 +57,40 @@ class DataSpec(Reading):
             notes.append(f"{cause} leaves out the last {len(chosen) - self.max_examples:,} examples.")
             chosen = chosen[: self.max_examples]
         # A slice leaves a mapped set on the disk.
-        rows = chosen if split in _PARTS or not len(chosen) else slice(chosen[0], chosen[-1] + 1)
+        rows = chosen if split in PARTS or not len(chosen) else slice(chosen[0], chosen[-1] + 1)
         if labels is not None:
             labels = np.array(labels, np.int32)
             if lost := len(np.setdiff1d(labels, labels[rows])):
                 notes.append(f"{cause} leaves {lost:,} of the classes with no example.")
             classes = classes or list(map(str, range(labels.max() + 1)))
+            if empty := len(classes) - len(np.unique(labels)):
+                notes.append(f"{empty:,} of its {len(classes):,} classes have no example.")
             labels = labels[rows]
         skipped = facts["unreadable"] | facts["skipped"]
         return Dataset(examples[rows], labels, classes, f"{name} {self.split}", notes, skipped)
 
-    def _whole(self, split: str) -> tuple[np.ndarray, cache.Facts]:
+    def reference(self, split: str, like: Summary) -> Dataset:
+        """Another split, at the size and the channels of the one that is trained on."""
+        parts = [spec._split()[0] for spec in (self, replace(self, split=split))]
+        require(parts != ["train", "held_out"], "held_out is a part of train, which is trained on. Train on split=fit.")
+        shape: dict[str, Any] = {"image_size": like.shape[:2], "channels": like.shape[2]} if like.is_images else {}
+        return replace(self, split=split, max_examples=None, **shape).load()
+
+    def _split(self) -> tuple[str, int | None, int | None]:
+        match = re.fullmatch(r"([^\[\]]+?)(?:\[(-?\d+)?:(-?\d+)?\])?", self.split.replace(" ", ""))
+        if not match:
+            raise InputError(f"Cannot read split={self.split}. Write it as train, test or train[:50000].")
+        return match[1], int(match[2]) if match[2] else None, int(match[3]) if match[3] else None
+
+    def _stored_split(self) -> str:
+        split = self._split()[0]
+        return "train" if split in PARTS else split if str(self.data).startswith("tfds:") else SPLITS.get(split, split)
+
+    def _whole(self) -> tuple[np.ndarray, cache.Facts]:
         with ExitStack() as closing:
             if not isinstance(self.data, InMemory):  # whose errors are the user's own, and keep their traceback
                 closing.enter_context(damage_named(self.data))
-            source = self._open(closing)
-            split = split if str(self.data).startswith("tfds:") else SPLITS.get(split, split)
+            source, split = self._open(closing), self._stored_split()
 
             def make(file: IO[bytes]) -> tuple[np.ndarray, cache.Facts]:
                 return self._converted(source.read(split), file, source.packed)
@@ -97,7 +111,7 @@ class DataSpec(Reading):
         if named.is_name(text):
             return named.open_named(text, closing)
         path = Path(text).expanduser()
-        if text.startswith("tfds:") or (path / "dataset_info.json").is_file():
+        if text.startswith("tfds:") or is_prepared(path):
             return open_tfds(str(path) if path.is_dir() else text.removeprefix("tfds:"))
         hint = suggest(text, named.NAMES, listing="/" not in text)
         require(text and path.exists(), f"There is no such file, folder or named set. {hint}")

@@ -1,6 +1,7 @@
 """Image data sets of TensorFlow Datasets. One that is prepared as ArrayRecord is read without TensorFlow."""
 
 import importlib.util
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -11,6 +12,12 @@ from jaxgan.data import trees
 from jaxgan.data.indexed import read_items
 from jaxgan.data.source import Source, Stored, check_split
 from jaxgan.errors import InputError, require, suggest
+
+
+def is_prepared(folder: Path) -> bool:
+    """Hugging Face's sets have a file of this name too, in which the splits are no list."""
+    info = folder / "dataset_info.json"
+    return info.is_file() and bool(re.search(rb'"splits":\s*\[', info.read_bytes()))
 
 
 def open_tfds(name: str) -> Source:

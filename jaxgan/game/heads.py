@@ -8,12 +8,12 @@ from jax import Array
 from jax.scipy.stats import norm
 
 from jaxgan.errors import InputError, require
-from jaxgan.game.terms import Outputs, Record
+from jaxgan.game.terms import Outputs, Record, Weighted
 from jaxgan.schedules import Scalar
 
 
 @dataclass(frozen=True)
-class Classification:
+class Classification(Weighted):
     """AC-GAN (Odena et al. 2017): the cross-entropy of the head "classes", on the reals plus on the fakes."""
 
     weight: Scalar = 1.0
@@ -21,6 +21,7 @@ class Classification:
     fake: bool = True
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require(self.real or self.fake, "Classification needs the reals, the fakes or both.")
 
     def __call__(self, record: Record) -> Array:
@@ -33,7 +34,7 @@ class Classification:
 
 
 @dataclass(frozen=True)
-class MutualInformation:
+class MutualInformation(Weighted):
     """InfoGAN (Chen et al. 2016): minus the log-probability that the head "codes" gives a `Coded` latent's codes.
 
     The head has logits for each categorical code, and then the mean of a Gaussian for each continuous one. As

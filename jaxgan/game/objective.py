@@ -62,7 +62,8 @@ def objective(
         require(jnp.shape(value) == (), f"The {name}'s term {label} has shape {jnp.shape(value)}. Take its mean.")
     values = {label: jnp.asarray(value, float) for label, value in values.items()}
     new_stats = _like(getattr(state, name).stats, stats[name], f"The {name}'s network")
-    sureness = game.adaptive.sureness(*_all_logits(record)) if game.adaptive and name == "discriminator" else None
+    is_judging = name == "discriminator" and any(label not in terms for label in values)
+    sureness = game.adaptive.sureness(*_all_logits(record)) if game.adaptive and is_judging else None
     return phase.scale * player.loss(values), Outcome(values, new_stats, states, sureness)
 
 
@@ -146,7 +147,7 @@ def heads(output: Array | Outputs, count: int) -> Outputs:
 
 
 def _all_logits(record: Record) -> tuple[Array, Array]:
-    """They are few, so the loss gets those of the global batch, and may couple them as it likes."""
+    """They are few, so the loss gets those of the global batch or microbatch, and may couple them as it likes."""
     return record.shard.gather(record.real_logits), record.shard.gather(record.fake_logits)
 
 

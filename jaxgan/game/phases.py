@@ -1,7 +1,7 @@
 """The order of updates. A step is a sequence of phases, which the host chooses from the step's number."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from jaxgan.errors import require
 
@@ -72,12 +72,13 @@ class Simultaneous:
 class Lazy:
     """`updates`, with these of the discriminator's terms in an update of their own, once in `every` steps.
 
-    Their gradient is scaled to make up for the updates that they missed (Karras et al. 2020).
+    Their gradient is scaled to make up for the updates that they missed (Karras et al. 2020). The paper also
+    corrects Adam's rate and decays by every / (every + 1), which is left to you.
     """
 
+    updates: Callable[[int], Sequence[Phase]]
     terms: tuple[str, ...]
     every: int = 16
-    updates: Callable[[int], Sequence[Phase]] = field(default=Alternating())
 
     def __post_init__(self) -> None:
         require(isinstance(self.terms, tuple) and self.terms, 'Lazy takes a tuple of names, such as ("r1",).')

@@ -13,7 +13,7 @@ from jaxgan.game.objective import Inputs, Outcome, augment_probability, objectiv
 from jaxgan.game.phases import PLAYERS, Phase
 from jaxgan.game.players import Batch, Game, Player, PlayerState, State, Tree
 from jaxgan.game.shard import Shard, derive, is_float
-from jaxgan.settings import build
+from jaxgan.settings import build, has_schedule
 
 Metrics = dict[str, Array]
 
@@ -24,6 +24,7 @@ def init(game: Game, batch: Batch, seed: int | Array = 0, mean: Array | None = N
     Only the shapes of `batch` matter, unless a network has a method `adapt(params, mean)`. That gets the data's
     mean example, which by default is the batch's.
     """
+    scheduled = [name for name in PLAYERS if has_schedule(getattr(game, name).optimizer)]
     game = build(game, jnp.int32(0))
     key = derive(jax.random.key(jnp.uint32(seed)), "init")
     z = jax.vmap(game.latent)(Shard().keys(key, len(batch.real)))
@@ -33,6 +34,11 @@ def init(game: Game, batch: Batch, seed: int | Array = 0, mean: Array | None = N
     ema = None if game.ema is None else generator.params
     probability = jnp.zeros(()) if game.adaptive else None
     state = State(jnp.uint32(seed), jnp.int32(0), jnp.int32(0), generator, discriminator, ema, probability)
+    for name in scheduled:
+        paths = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(getattr(state, name).optimizer)]
+        require(
+            "hyperparams" not in "".join(paths), "inject_hyperparams would freeze a Ramp or Schedule. Leave it out."
+        )
     # Copies with definite types: a buffer can be donated only once, and a restored state has no weak types.
     return jax.tree.map(lambda x: jnp.array(x, jax.typeof(x).dtype), state)
 
@@ -122,6 +128,7 @@ def _gradient(
         found, outcome = gradient(params, name, game, phase, state, Inputs(batch, z, inputs.key), key, own)
         return optax.tree.add_scale(total, 1 / parts, found), outcome
 
+    # A loop, though that is slow on CPU: unrolled, XLA would hold every part's activations at once.
     total, outcomes = lax.scan(add, optax.tree.zeros_like(params), jnp.arange(parts))
     return total, jax.tree.map(lambda x: x.mean(axis=0) if is_float(x) else x[0], outcomes)
 

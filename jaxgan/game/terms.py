@@ -16,7 +16,7 @@ from jax import Array
 from jaxgan.errors import require, suggest
 from jaxgan.game.players import Tree
 from jaxgan.game.shard import Shard, derive
-from jaxgan.schedules import Scalar
+from jaxgan.schedules import Scalar, known_values
 
 Outputs = dict[str, Array]  # the discriminator's: "logits", and any other heads that it has
 
@@ -54,12 +54,21 @@ class Record:
         return self.shard.keys(derive(self.key, "examples"), len(self.real))
 
     def mean(self, x: Array) -> Array:
-        """The mean over the global batch, along the first axis: for terms that couple the examples."""
+        """The mean over the global batch or microbatch, along the first axis: for terms that couple the examples."""
         return self.shard.average(jnp.mean(x, axis=0))
 
 
+class Weighted:
+    """A term whose first field is its weight."""
+
+    def __post_init__(self) -> None:
+        name, weight = next(iter(vars(self).items()))
+        for value in known_values(weight):
+            require(value >= 0, f"{type(self).__name__}'s {name} must be 0 or more, not {value}.")
+
+
 @dataclass(frozen=True)
-class GradientPenalty:
+class GradientPenalty(Weighted):
     """weight * (|grad D(x)| - 1)^2, where x lies between a real and a fake (Gulrajani et al. 2017)."""
 
     weight: Scalar = 10.0
@@ -76,7 +85,7 @@ class GradientPenalty:
 
 
 @dataclass(frozen=True)
-class R1:
+class R1(Weighted):
     """gamma / 2 * |grad D(x)|^2 on the reals (Mescheder et al. 2018), through any augmentation."""
 
     gamma: Scalar = 1.0
@@ -86,7 +95,7 @@ class R1:
 
 
 @dataclass(frozen=True)
-class R2:
+class R2(Weighted):
     """As `R1`, on the fakes."""
 
     gamma: Scalar = 1.0
@@ -96,7 +105,7 @@ class R2:
 
 
 @dataclass(frozen=True)
-class L2:
+class L2(Weighted):
     """weight * sum(w^2) / 2 over the layers that have a kernel, but for those named in `skip`."""
 
     weight: Scalar

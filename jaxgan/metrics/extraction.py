@@ -15,7 +15,7 @@ from jaxgan.description import describe
 from jaxgan.errors import require
 from jaxgan.metrics.features import Extractor, Features
 from jaxgan.metrics.metric import checked
-from jaxgan.metrics.progress import progress
+from jaxgan.progress import progress
 
 OWN_BATCH_SIZE = 64
 

@@ -2,13 +2,12 @@
 
 import warnings
 from dataclasses import dataclass
-from numbers import Integral
 from typing import ClassVar, Self
 
 import numpy as np
 
 from jaxgan.data.dataset import Summary, blocks
-from jaxgan.errors import require
+from jaxgan.errors import check_integer, require
 from jaxgan.metrics.features import Features
 
 Measured = dict[str, float]  # the "value", and whatever else was found on the way
@@ -52,11 +51,7 @@ def warn_of_count(message: str) -> None:
 
 def check_whole(settings: object, **least: int) -> None:
     for name, low in least.items():
-        value = getattr(settings, name)
-        require(
-            isinstance(value, Integral) and low <= int(value) < 2**32,
-            f"{type(settings).__name__}'s {name} must be a whole number from {low} to {2**32 - 1:,}, not {value!r}.",
-        )
+        check_integer(f"{type(settings).__name__}'s {name}", getattr(settings, name), low)
 
 
 def checked(features: Features | np.ndarray) -> Features:

@@ -1,7 +1,6 @@
 """An experiment: a game, its data, and how long and how often to do things."""
 
 from dataclasses import dataclass, field
-from numbers import Integral
 from pathlib import Path
 
 import jax
@@ -9,7 +8,7 @@ from jax import Array
 
 from jaxgan.data.dataset import Dataset
 from jaxgan.data.spec import DataSpec
-from jaxgan.errors import InputError, require
+from jaxgan.errors import InputError, check_integer, require
 from jaxgan.game.phases import PLAYERS
 from jaxgan.game.players import Batch, Game, State
 from jaxgan.game.step import init
@@ -44,7 +43,7 @@ class Experiment(DataSpec, Game):
         DataSpec.__post_init__(self)
         for name in ("batch_size", "microbatches", *PACING):
             check_integer(name, getattr(self, name), 1, 2**31 - 1)
-        check_seed(self.seed)
+        check_integer("seed", self.seed, 0)
         if isinstance(self.start_from, Path):
             object.__setattr__(self, "start_from", str(self.start_from))
         require(isinstance(self.evaluation, Evaluation | None), "evaluation is an Evaluation(...), or None.")
@@ -89,14 +88,3 @@ class Experiment(DataSpec, Game):
             mean = jax.numpy.asarray(dataset.examples.mean(axis=0, dtype="float64"), "float32")
             mean = build(self.pixels).encode(mean) if dataset.summary.is_images else mean
         return init(self, self.batch(examples, labels, len(dataset.classes)), seed, mean)
-
-
-def check_integer(name: str, value: object, low: int, high: int) -> None:
-    require(
-        isinstance(value, Integral) and low <= int(value) <= high,
-        f"{name} must be a whole number from {low} to {high:,}, not {value!r}.",
-    )
-
-
-def check_seed(seed: object) -> None:
-    check_integer("seed", seed, 0, 2**32 - 1)

@@ -90,9 +90,10 @@ def _programs(run: Run, examples: Callable[..., tuple[Array, Array]]) -> dict[st
     inputs = exported(run._inference.inputs, np.uint32(0), np.int32(0), np.float32(1))
     (batch,), (z, labels, noise) = jax.export.symbolic_shape("batch"), inputs.out_avals
     arguments = [jax.ShapeDtypeStruct((batch, *x.shape[1:]), x.dtype) for x in (z, labels)]
-    own = run.sample(CHUNK).astype(float)
+    own, first = run.sample(CHUNK).astype(float), run._sampler.inputs(0, 0)
+    draws_noise = (run._sampler.generate(*first._replace(noise=first.noise + 1))[0] != own).any()
     # One at a time, unless the generator draws noise or couples its examples, and so needs the run's own chunks.
-    for size in (1, CHUNK):
+    for size in (1, CHUNK)[int(draws_noise) :]:
         generate = exported(
             partial(_in_groups, examples, size), *arguments, jax.ShapeDtypeStruct(noise.shape, noise.dtype)
         )

@@ -41,7 +41,7 @@ def saved_weights(state: Arrays, player: str, raw: bool = False) -> Arrays:
     return {(part, *path): array for part, arrays in parts.items() for path, array in arrays.items()}
 
 
-def _initial(network: nn.Module, *inputs: Any) -> Weights:
+def initial_weights(network: nn.Module, *inputs: Any) -> Weights:
     """Call this under `jax.eval_shape`."""
     variables = dict(network.init(jax.random.key(0), *inputs, True))
     return Weights(variables.pop("params", {}), variables)
@@ -51,7 +51,7 @@ def logits(experiment: Experiment, saved: Arrays, step: int, examples: Any, labe
     """What the discriminator with these weights says of these examples, in inference mode."""
     network = build(experiment.discriminator.network, step)
     batch = experiment.batch(jnp.asarray(examples), labels, classes)
-    weights = unflatten(saved, jax.eval_shape(lambda: _initial(network, *batch)))
+    weights = unflatten(saved, jax.eval_shape(lambda: initial_weights(network, *batch)))
     apply = _jit(lambda *args: forward(network, *args, False, key=jax.random.key(0))[0])
     return np.asarray(heads(apply(*weights, *batch), len(examples))["logits"])
 
@@ -101,7 +101,7 @@ class Inference:
     def _like(self) -> Weights:
         def init() -> Weights:
             z, labels, _ = self.inputs(0, 0, 1.0)
-            return _initial(self._network, z, self._one_hot(labels), self._data.shape)
+            return initial_weights(self._network, z, self._one_hot(labels), self._data.shape)
 
         return jax.eval_shape(init)
 

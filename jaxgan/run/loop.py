@@ -65,7 +65,8 @@ def train(experiment: Experiment, source: Source, folder: RunFolder, team: Team)
                 if transfer:
                     folder.write_transfer(transfer)
                 loop.run(stop, before)
-    say(f"Finished {experiment.steps:,} steps. Pictures: {loop.grid_path}")
+        loop.reporter.write("Finished", loop.step, animate=True)
+    say(f"Finished {experiment.steps:,} steps. Pictures: {loop.grid_path}\nReport: {folder.path / 'report.html'}")
 
 
 def headline(dataset: Dataset, workdir: Path) -> str:
@@ -130,6 +131,11 @@ class _Loop:
     def prepare(self) -> None:
         self.stepper.prepare(self.state, range(self.step, self.step + 1))
         self.inference.check()
+        stats = checkpoints.flatten([self.state.generator.stats, self.state.discriminator.stats])
+        if self.experiment.microbatches > 1 and any(path[-1] == "var" for path in stats):
+            size = self.experiment.batch_size // self.experiment.microbatches
+            require(size > 1, "Batch normalisation needs more than 1 example in a microbatch. Lower microbatches.")
+            warn(f"Batch normalisation sees one microbatch at a time, of {size} examples.")
 
     def run(self, stop: StopRequest, before: Config) -> None:
         """`before` has the settings with which the run got to its present step."""
@@ -143,7 +149,6 @@ class _Loop:
         try:
             with closing(Progress(self.step, self.experiment.steps)) as self.progress:
                 self.take_steps()
-            self.reporter.finish("Finished", self.step)
         except Stopped:
             self.reporter.write("Stopped", self.step)
             raise Stopped(f"Stopped and saved at step {self.step}. The same command resumes.") from None
@@ -151,7 +156,7 @@ class _Loop:
             step = error.step or self.step
             message = f"Training diverged at step {step}: {error}"
             self.folder.mark_diverged(step, message, self.source)
-            self.reporter.finish(message, step)
+            self.reporter.write(message, step, animate=True)
             saved = checkpoints.steps(self.folder.checkpoints)
             kept = f"The checkpoint of step {saved[-1]} is kept." if saved else "No checkpoint was due before it."
             raise Diverged(f"{message}\n{kept} Try a lower learning rate or another loss.", step) from None

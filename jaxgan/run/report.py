@@ -11,7 +11,9 @@ import numpy as np
 from PIL import Image
 
 from jaxgan import files, pictures
+from jaxgan.errors import InputError
 from jaxgan.run import logs
+from jaxgan.run.console import warn
 from jaxgan.run.folder import RunFolder, summary_of
 from jaxgan.run.scores import Scoreboard
 
@@ -29,12 +31,16 @@ class Reporter:
             self.write("Training", step)
             self._due = start + max(SECONDS, 50 * (time.monotonic() - start))
 
-    def finish(self, status: str, step: int) -> None:
-        self.write(status, step)
-        if frames := [np.atleast_3d(_shrunk(path)) for path in self._grids(step)]:
-            pictures.save_gif(frames, self._folder.path / "training.gif", milliseconds=250)
+    def write(self, status: str, step: int, animate: bool = False) -> None:
+        """Both files can be made again, so a failure here ends no training."""
+        try:
+            self._write_page(status, step)
+            if animate and (frames := [np.atleast_3d(_shrunk(path)) for path in self._grids(step)]):
+                pictures.save_gif(frames, self._folder.path / "training.gif", milliseconds=250)
+        except (OSError, InputError) as error:
+            warn(f"The report is not up to date: {error}")
 
-    def write(self, status: str, step: int) -> None:
+    def _write_page(self, status: str, step: int) -> None:
         folder = self._folder
         config, rows, scoreboard = folder.read_config(), logs.read(folder.path / logs.NAME), Scoreboard(folder.path)
         names = sorted(

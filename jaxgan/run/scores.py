@@ -1,6 +1,5 @@
 """Scores during training: which protocols the logged ones had, and which steps scored best."""
 
-import dataclasses
 import json
 from functools import cached_property
 from pathlib import Path
@@ -23,7 +22,7 @@ def scorer_for(experiment: Experiment, dataset: Dataset) -> Scorer | None:
         say("Scores: none, since no bundled features suit this data. Set evaluation.features=Inception to have some.")
         return None
     if evaluation.split is not None:
-        dataset = dataclasses.replace(experiment, split=evaluation.split, max_examples=None).load()
+        dataset = experiment.reference(evaluation.split, dataset.summary)
     say(f"Scores: {', '.join(evaluation.metrics)} against {dataset.name}, every {experiment.evaluate_every:,} steps")
     return evaluation.scorer(dataset)
 

@@ -16,6 +16,9 @@ class StopRequest:
     def __init__(self) -> None:
         self.made = False
 
+    def __call__(self, *_: Any) -> None:
+        self.made = True
+
     def wait(self, future: futures.Future[Any]) -> Any:
         """The future's result, unless a request to stop comes first."""
         while not self.made:
@@ -36,9 +39,10 @@ class StopRequest:
 
 @contextmanager
 def stop_requests() -> Iterator[StopRequest]:
-    request = StopRequest()
+    outer = signal.getsignal(signal.SIGTERM)
+    request = outer if isinstance(outer, StopRequest) else StopRequest()
     numbers = SIGNALS if threading.current_thread() is threading.main_thread() else ()  # only it gets signals
-    previous = {number: signal.signal(number, lambda *_: setattr(request, "made", True)) for number in numbers}
+    previous = {number: signal.signal(number, request) for number in numbers}
     try:
         yield request
     finally:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from jaxgan.description import describe, differences
-from jaxgan.errors import require, suggest
+from jaxgan.errors import check_integer, require, suggest
 from jaxgan.run import logs
 from jaxgan.run.checkpoints import Checkpoint
-from jaxgan.run.experiment import Experiment, check_integer, check_seed
+from jaxgan.run.experiment import Experiment
 from jaxgan.run.folder import Config, RunFolder, summarise, summary_of
 from jaxgan.run.inference import Inference, logits, saved_weights
 from jaxgan.run.sampling import CHUNK, Sampler
@@ -76,7 +76,7 @@ class Generator:
 
     def _check(self, count: int, seed: int, truncation: Any = 1.0) -> None:
         check_integer("count", count, 1, MOST_SAMPLES)
-        check_seed(seed)
+        check_integer("seed", seed, 0)
         require(
             isinstance(truncation, Real) and 0 <= float(truncation) <= 1,
             f"truncation is from 0 to 1, not {truncation}.",

@@ -17,9 +17,10 @@ from jaxgan.run import checkpoints
 from jaxgan.run.console import say
 from jaxgan.run.experiment import Experiment
 from jaxgan.run.folder import RunFolder
-from jaxgan.run.inference import Weights, saved_weights
+from jaxgan.run.inference import Weights, initial_weights, saved_weights
 from jaxgan.settings import build
 
+Shape = tuple[int, ...]
 Transfer = dict[str, Any]  # the run and its step, and the arrays' names under each of these:
 FATES = {"copied": "Copied", "copied_in_part": "Copied, but for new classes", "new": "New", "unused": "Not used"}
 
@@ -37,18 +38,18 @@ def transferred(experiment: Experiment, data: Summary, state: State) -> tuple[St
     for name in PLAYERS:
         held, saved = getattr(state, name), saved_weights(checkpoint.arrays, name)
         leaves, structure = jax.tree.flatten_with_path(Weights(held.params, held.stats))
-        arrays = []
+        arrays, wider = [], _shapes(experiment, name, data, len(classes) + 1) if [*old_classes] != [*classes] else {}
         for path, fresh in leaves:
-            fate, array = _fitted(saved.pop(checkpoints.names(path), None), fresh, old_classes, classes)
-            transfer[fate].append(".".join([name, *checkpoints.names(path)]))
+            key = checkpoints.names(path)
+            fate, array = _fitted(saved.pop(key, None), fresh, wider.get(key, fresh.shape), old_classes, classes)
+            transfer[fate].append(".".join([name, *key]))
             arrays.append(array)
         transfer["unused"] += [".".join([name, *path]) for path in saved]
         params, stats = jax.tree.unflatten(structure, arrays)
         optimizer = build(getattr(experiment, name).optimizer, state.step).init(params)
         state = state._replace(**{name: held._replace(params=params, stats=stats, optimizer=optimizer)})
     require(
-        any(".params." in name and name.endswith("kernel") for name in transfer["copied"] + transfer["copied_in_part"])
-        or not transfer["new"],
+        any(name.endswith("kernel") for name in transfer["copied"] + transfer["copied_in_part"]) or not transfer["new"],
         f"No layer of {folder.path} fits these networks. Use its experiment, and its image_size.",
     )
     say(f"Starting from {folder.path}, step {checkpoint.step}")
@@ -71,15 +72,30 @@ def _open(path: Path) -> tuple[RunFolder, checkpoints.Checkpoint]:
         raise InputError(f"start_from: {error}") from error.__cause__
 
 
-def _fitted(saved: np.ndarray | None, fresh: Array, old: Sequence[str], new: Sequence[str]) -> tuple[str, Array]:
-    if saved is None or saved.dtype != fresh.dtype or saved.ndim != fresh.ndim:
+def _shapes(experiment: Experiment, player: str, data: Summary, classes: int) -> dict[tuple[str, ...], Shape]:
+    """Of a player's weights, if there were so many classes."""
+
+    def weights() -> Weights:
+        network, labels = build(getattr(experiment, player).network, 0), jnp.zeros((2, classes))
+        if player == "discriminator":
+            return initial_weights(network, jnp.zeros((2, *data.shape)), labels)
+        z = jax.vmap(build(experiment.latent))(jax.random.split(jax.random.key(0)))
+        return initial_weights(network, z, labels, data.shape)
+
+    return {checkpoints.names(path): leaf.shape for path, leaf in jax.tree.leaves_with_path(jax.eval_shape(weights))}
+
+
+def _fitted(
+    saved: np.ndarray | None, fresh: Array, wider: Shape, old: Sequence[str], new: Sequence[str]
+) -> tuple[str, Array]:
+    """`wider` is the shape that `fresh` would have with one more class, which shows where the labels are."""
+    growth = np.subtract(wider, fresh.shape)
+    shape_before = tuple(fresh.shape + growth * (len(old) - len(new)))
+    if saved is None or saved.dtype != fresh.dtype or saved.shape != shape_before or growth.sum() > 1:
         return "new", fresh
-    changes = np.subtract(fresh.shape, saved.shape)
-    if not changes.any():
+    if not growth.any():
         return "copied", jnp.asarray(saved)
-    axis = int(changes.nonzero()[0][0])
-    if np.count_nonzero(changes) > 1 or changes[axis] != len(new) - len(old) or saved.shape[axis] < len(old):
-        return "new", fresh
+    axis = int(growth.argmax())
     # Along this axis the labels come last, after any other features. A class keeps its place by its name.
     others = saved.shape[axis] - len(old)
     rows = [(row, row) for row in range(others)]

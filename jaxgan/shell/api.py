@@ -14,7 +14,7 @@ from jaxgan.run.console import warn
 from jaxgan.run.experiment import WATCHING, Experiment
 from jaxgan.run.export import Export, is_export, write_export
 from jaxgan.run.folder import RunFolder, Source
-from jaxgan.run.processes import Team
+from jaxgan.run.processes import Team, leads
 from jaxgan.run.scores import Scoreboard
 from jaxgan.run.trained import Context, Run
 from jaxgan.shell import bundled
@@ -26,6 +26,8 @@ from jaxgan.shell.transcribe import Transcript
 def train(experiment: Experiment | str | Path, workdir: str | Path | None = None, overrides: Sequence[str] = ()) -> Run:
     """Trains, or resumes if `workdir` holds this run, and returns the finished run.
 
+    Among several processes, all but the first return None.
+
     Args:
         experiment: an `Experiment`, a bundled experiment's name, or the path of a Python file.
         workdir: by default a folder under `runs/`, named for the file and the overrides.
@@ -35,6 +37,8 @@ def train(experiment: Experiment | str | Path, workdir: str | Path | None = None
         InputError, Diverged, Stopped: where the command would exit with 2, 3 or 75.
     """
     folder, experiment, source, modules = fit(experiment, workdir, overrides)
+    if not leads():
+        return None  # type: ignore[return-value]
     checkpoint = _restore(folder, "last")
     if source and checkpoint.source["folder"] != source.folder:  # it has changed, and nothing was left to train
         return load(folder.path)

@@ -38,6 +38,8 @@ def among_others(place: str) -> Iterator[None]:
     """Joins the run's other processes, by "ADDRESS:PORT,COUNT,INDEX", or by "auto" under Slurm and on a TPU pod."""
     import jax
 
+    from jaxgan.run.stopping import stop_requests
+
     options: dict[str, Any] = {}
     if place != "auto":
         match = re.fullmatch(r"(.+:\d+),(\d+),(\d+)", place)
@@ -51,7 +53,8 @@ def among_others(place: str) -> Iterator[None]:
     except ValueError as error:
         raise InputError(f"Found no cluster ({error}) Give --distributed HOST:PORT,COUNT,INDEX.") from error
     try:
-        with redirect_stdout(sys.stdout if jax.process_index() == 0 else io.StringIO()):
+        # From here on they stop only by agreement, so a signal waits for the first step.
+        with stop_requests(), redirect_stdout(sys.stdout if jax.process_index() == 0 else io.StringIO()):
             yield
     except (InputError, Diverged, Stopped):  # on which they have agreed
         jax.distributed.shutdown()

@@ -6,7 +6,6 @@ from typing import Any
 
 from jaxgan.data.dataset import Dataset, Summary
 from jaxgan.data.decode import decode_all
-from jaxgan.data.folders import SPLITS
 from jaxgan.data.source import Pictures
 from jaxgan.data.spec import DataSpec
 from jaxgan.errors import InputError, require
@@ -23,7 +22,11 @@ def read_as_stored(source: Any, reading: dict[str, str]) -> Dataset:
     """Training shrinks large pictures unless it is told a size. Here that would change the score."""
     spec = _overridden(DataSpec(data=source), "source", reading)
     dataset = spec.load()
-    if spec.image_size is not None or not any("resized" in note for note in dataset.notes):
+    if (
+        spec.image_size is not None
+        or isinstance(source, Dataset)
+        or not any("resized" in note for note in dataset.notes)
+    ):
         return dataset
     with ExitStack() as closing:
         pictures = _pictures(spec, closing)
@@ -36,8 +39,7 @@ def read_as_stored(source: Any, reading: dict[str, str]) -> Dataset:
 
 
 def _pictures(spec: DataSpec, closing: ExitStack) -> Pictures:
-    split = spec.split.partition("[")[0].strip()
-    pictures = spec._open(closing).read(split if str(spec.data).startswith("tfds:") else SPLITS.get(split, split))
+    pictures = spec._open(closing).read(spec._stored_split())
     assert isinstance(pictures.examples, Pictures)
     return pictures.examples
 
@@ -67,12 +69,13 @@ def read_run_data(run: Generator, against: Any, split: str | None, reading: dict
         data.summary.fingerprint == run._data.fingerprint,
         f"{run.path} was trained on ({run._data}), which has changed since.\nName a reference with --against.",
     )
-    return data if split is None else replace(spec, split=split, max_examples=None).load()
+    return data if split is None else spec.reference(split, data.summary)
 
 
 def _recorded_spec(settings: dict[str, Any]) -> DataSpec:
     recorded = {name: settings[name] for name in DATA_SETTINGS if name in settings}
-    return DataSpec(**recorded | {name: tuple(value) for name, value in recorded.items() if isinstance(value, list)})
+    recorded.update({name: tuple(value) for name, value in recorded.items() if isinstance(value, list)})
+    return DataSpec(**recorded)
 
 
 def _overridden(spec: DataSpec, side: str, reading: dict[str, str]) -> DataSpec:

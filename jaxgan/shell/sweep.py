@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ from jaxgan import files
 from jaxgan.description import Entry, describe, differences
 from jaxgan.errors import Diverged, require
 from jaxgan.run.console import say, warn
+from jaxgan.run.experiment import WATCHING
 from jaxgan.run.folder import NOT_TRAINING, RunFolder, summarise
 from jaxgan.shell import bundled
 from jaxgan.shell.api import fit, folder_name
@@ -29,6 +31,12 @@ class _Planned(NamedTuple):
     label: str  # its folder's name
     overrides: tuple[str, ...]
     settings: list[Entry]
+    varied: set[str]  # the first parts of the grid's keys
+
+    def identity(self, recorded: dict[str, Any]) -> str:
+        """Of a run's settings, those that make it another run of this sweep. More steps do not."""
+        free = set(WATCHING) - self.varied
+        return json.dumps({key: x for key, x in recorded.items() if key.partition(".")[0] not in free})
 
     @property
     def recorded(self) -> dict[str, Any]:
@@ -72,10 +80,13 @@ def _plan(path: Path, grid: Sequence[str], overrides: Sequence[str]) -> list[_Pl
     require(not both, f"{', '.join(both)} is in the grid, and is also set for every run. Leave out one.")
     count = math.prod(map(len, axes))
     require(count <= MOST_RUNS, f"The grid has {count:,} combinations, and a sweep takes up to {MOST_RUNS:,}.")
+    roots = [(re.split("[.=]", axis[0])[0], len(axis)) for axis in axes]
+    varied = {root for root, size in roots if size > 1 or root not in WATCHING}  # a lone steps=500 is no axis
     runs: dict[str, _Planned] = {}
     for combination in itertools.product(*axes):
         every = (*overrides, *combination)
-        run = _Planned(folder_name(sorted(combination)), every, list(describe(execute(path, every)[0])))
+        label = folder_name(sorted(word for word in combination if re.split("[.=]", word)[0] in varied) or ["run"])
+        run = _Planned(label, every, list(describe(execute(path, every)[0])), varied)
         first = runs.setdefault(json.dumps(run.recorded), run)
         require(first is run, f"{first.label} and {run.label} are the same run. Give each value once.")
     return list(runs.values())
@@ -83,8 +94,8 @@ def _plan(path: Path, grid: Sequence[str], overrides: Sequence[str]) -> list[_Pl
 
 def _placed(runs: list[_Planned], workdir: Path) -> list[_Planned]:
     """A run that an earlier grid had too keeps its folder, so that a grid can gain a setting."""
-    earlier = {json.dumps(settings): label for label, settings in read_plan(workdir).items()}
-    runs = [run._replace(label=earlier.get(json.dumps(run.recorded), run.label)) for run in runs]
+    earlier = {runs[0].identity(settings): label for label, settings in read_plan(workdir).items()}
+    runs = [run._replace(label=earlier.get(run.identity(run.recorded), run.label)) for run in runs]
     require(len({run.label for run in runs}) == len(runs), f"{workdir} holds another sweep. Choose another --workdir.")
     for run in runs:
         if (folder := RunFolder(workdir / run.label)).is_started:

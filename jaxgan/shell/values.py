@@ -17,7 +17,7 @@ import optax
 import jaxgan
 from jaxgan.errors import InputError, require, suggest
 from jaxgan.game.adaptive import Adaptive
-from jaxgan.schedules import SCHEDULES
+from jaxgan.schedules import SCHEDULES, Scalar, Schedule
 from jaxgan.settings import NO_DEFAULT, Call, Setting, build, children, is_plain
 
 Names = Mapping[str, Any]
@@ -52,8 +52,12 @@ def read(text: str, setting: Setting, names: Names) -> Any:
             return _read_as(text.strip() if option is not str else text, option)
         except (ValueError, KeyError, InvalidOperation):
             continue
-    if is_open and (current is None or not is_plain(current) or (float in simple and "(" in text)):
+    if is_open and (
+        current is None or not is_plain(current) or (float in simple and "(" in text) or Adaptive in options
+    ):
         value = _evaluate(text, current, names)
+        if Any in options and float in options and isinstance(value, Call) and callable(build(value, 0)):
+            value = Schedule(value)  # such as optax's, for a weight
         if not (is_plain(value) and float in simple):  # such as 0,9 where a number is wanted
             return _fitting(value, setting)
     raise InputError(f"It takes {' or '.join(dict.fromkeys(_KINDS[_kind(option)] for option in simple))}.")
@@ -132,14 +136,19 @@ def _call(function: Any, args: list[Any], kwargs: dict[str, Any], current: Any) 
     require(callable(function), "It names nothing that can be called.")
     signature = inspect.signature(function)
     try:
-        given = signature.bind_partial(*args, **kwargs).arguments
+        given = (bound := signature.bind_partial(*args, **kwargs)).arguments
     except TypeError as error:
         raise InputError(f"Its arguments do not fit: {error}.") from None
     needed = _needed(function)
     for name, value in given.items():
         annotation = signature.parameters[name].annotation
-        if annotation in (int, float, bool) and is_plain(value):
+        if annotation is int and isinstance(value, float) and value.is_integer():
+            given[name] = int(value)  # as in 1e5
+        elif annotation == Scalar and is_plain(value):
+            require(type(value) in (int, float), f"{name} takes a number.")
+        elif annotation in (int, float, bool) and is_plain(value):
             require(type(value) in (annotation, int), f"{name} takes {_KINDS[annotation]}.")
+    args, kwargs = list(bound.args[: len(args)]), {name: given.get(name, value) for name, value in kwargs.items()}
     # What the new one cannot do without, it takes from the old: another optimiser keeps the learning rate.
     kwargs |= {name: old.value for name, old in children(current).items() if name in needed and name not in given}
     missing = [name for name in needed if name not in given and name not in kwargs]

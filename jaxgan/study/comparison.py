@@ -10,7 +10,6 @@ import numpy as np
 from jaxgan.errors import require, suggest
 from jaxgan.metrics.evaluation import Protocol, protocol_differences
 from jaxgan.run import logs
-from jaxgan.run.console import warn
 from jaxgan.run.experiment import WATCHING, Experiment
 from jaxgan.settings import is_plain
 from jaxgan.study.results import Result
@@ -29,6 +28,9 @@ class Group:
     @property
     def finished(self) -> list[Result]:
         return [run for run in self.runs if not run.trouble]
+
+    def kinds(self, name: str) -> list[str]:
+        return list(dict.fromkeys(filter(None, (getattr(run, name) for run in self.runs))))
 
 
 class Comparison:
@@ -124,17 +126,16 @@ def _differs(key: str, rows: list[dict[str, Any]]) -> bool:
 
 
 def _checked(group: Group) -> list[Group]:
-    """Equal settings may still hide other data or other code."""
+    """Equal settings may still hide other data, other first weights or other code."""
     seeds = [run.settings["seed"] for run in group.runs]
     repeats = len(set(seeds)) < len(seeds)
-    for name, splits in (("data", True), ("source", repeats)):
-        kinds = list(dict.fromkeys(filter(None, (getattr(run, name) for run in group.runs))))
-        if len(kinds) > 1 and splits:
+    # Other code may be no more than another comment, so it parts runs only where it must. The notes tell of it.
+    columns = {"data": "data hash", "start": "start_from step"} | ({"source": "source hash"} if repeats else {})
+    for name, column in columns.items():
+        if len(kinds := group.kinds(name)) > 1:
             parts = {kind: [run for run in group.runs if (getattr(run, name) or kinds[0]) == kind] for kind in kinds}
-            apart = [Group(group.settings | {f"{name} hash": k.split("/")[-1][:8]}, runs) for k, runs in parts.items()]
+            apart = [Group(group.settings | {column: kind[:8]}, runs) for kind, runs in parts.items()]
             return [part for one in apart for part in _checked(one)]
-        if len(kinds) > 1:
-            warn(f"{', '.join(run.name for run in group.runs)} count as seeds of one run, but their sources differ.")
     twins = [run.name for run in group.runs if seeds.count(run.settings["seed"]) > 1]
     require(
         not repeats, f"{' and '.join(twins)} have the same settings and seed, and would count twice. Leave one out."

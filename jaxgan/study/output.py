@@ -29,7 +29,7 @@ def csv(comparison: Comparison) -> str:
     keys = _keys(comparison)
     header = [*keys, "checkpoint", "runs", "finished"]
     header += [f"{_short(metric)} {part}" for metric in comparison.metrics for part in ("mean", "deviation", "count")]
-    rows: list[list[Any]] = [[*header, "folders", "left out"]]
+    rows: list[list[Any]] = [[*header, "folders", "sources", "left out"]]
     for group in comparison.groups:
         settings = [group.settings.get(key, "") for key in keys]
         row = [x if type(x) in (int, float) else _text(x) for x in settings]
@@ -37,7 +37,7 @@ def csv(comparison: Comparison) -> str:
         for values in (comparison.values(group, metric) for metric in comparison.metrics):
             row += [*spread(values), len(values)]
         troubles = [f"{run.name}: {run.trouble}" for run in group.runs if run.trouble]
-        rows.append([*row, "; ".join(run.name for run in group.runs), "; ".join(troubles)])
+        rows.append([*row, "; ".join(run.name for run in group.runs), len(group.kinds("source")), "; ".join(troubles)])
     return tables.comma_separated(rows)
 
 
@@ -108,6 +108,9 @@ def _notes(comparison: Comparison, escape: Escape) -> Iterator[str]:
         better = "higher" if protocol["higher_is_better"] else "lower"
         features = escape(str(protocol.get("features")))
         yield f"{escape(name)}: {protocol['count']:,} samples{against}, in {features} features; {better} is better."
+    for group in comparison.groups:
+        if len(group.kinds("source")) > 1:
+            yield f"The source code differs among these seeds: {', '.join(escape(run.name) for run in group.runs)}."
     for run in (run for group in comparison.groups for run in group.runs if run.trouble):
         yield f"Not counted: {escape(run.name)}, {run.trouble}."
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from jaxgan import files
 from jaxgan.errors import require
-from jaxgan.run import checkpoints, logs
+from jaxgan.run import logs
 from jaxgan.run.folder import RunFolder
 from jaxgan.run.scores import Scoreboard
 
@@ -23,7 +23,8 @@ class Result:
     trouble: str | None  # why it does not count, such as "diverged at step 12"
     rows: list[dict[str, Any]] = field(default_factory=list)
     data: str | None = None  # the fingerprint
-    source: str | None = None
+    source: str | None = None  # the hash of its code
+    start: str | None = None  # the step of the run that it started from
 
     @property
     def scoreboard(self) -> Scoreboard:
@@ -48,7 +49,7 @@ def find(folders: Sequence[Path]) -> list[Result]:
 
 
 def _runs(folder: Path) -> Iterator[tuple[Path, dict[str, Any] | None]]:
-    if (folder / "config.json").is_file() and (folder / "source").is_dir():
+    if (folder / "config.json").is_file() and b'"jaxgan_format"' in (folder / "config.json").read_bytes():
         yield folder, None
         return
     plan = read_plan(folder)
@@ -66,11 +67,21 @@ def _read(name: str, path: Path, planned: dict[str, Any] | None) -> Result:
     config, mark = folder.read_config(), folder.divergence()
     # A sweep that is given more steps has not yet told the runs that it has not come back to.
     settings = config["settings"] | {"steps": max(config["settings"]["steps"], (planned or {}).get("steps", 0))}
-    saved, trouble = max(checkpoints.steps(folder.checkpoints), default=0), None
-    rows = logs.read(path / logs.NAME)
-    is_scored = any(row["step"] == saved and any(map(logs.is_score, row)) for row in rows)
+    start = str(files.read_json(folder.transfer)["step"]) if folder.transfer.exists() else None
+    rows, trouble = logs.read(path / logs.NAME), None
+    last = rows[-1] if rows else {"step": 0}
+    is_scored = any(map(logs.is_score, last)) or not Scoreboard(path).eras or folder.grid(last["step"]).exists()
     if mark and mark["step"] <= settings["steps"]:
         trouble = f"diverged at step {mark['step']:,}"
-    elif saved < settings["steps"] or not (is_scored or folder.grid(saved).exists()):  # the grid comes last
-        trouble = f"unfinished, at step {saved:,} of {settings['steps']:,}"
-    return Result(name, path, settings, trouble, rows, config["data"]["fingerprint"], config["source"]["folder"])
+    elif last["step"] != settings["steps"] or not is_scored:
+        trouble = f"unfinished, at step {last['step']:,} of {settings['steps']:,}"
+    return Result(
+        name,
+        path,
+        settings,
+        trouble,
+        rows,
+        config["data"]["fingerprint"],
+        config["source"]["folder"].split("/")[-1],
+        start,
+    )
