@@ -1,6 +1,7 @@
 """GANs in JAX: one train step, plain Python experiments, exact resume."""
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -23,6 +24,10 @@ if TYPE_CHECKING:
     from jaxgan.settings import Call  # noqa: F401
     from jaxgan.shell.api import export, load, train  # noqa: F401
     from jaxgan.shell.evaluate import evaluate  # noqa: F401
+
+# Python that starts in a clone imports this folder, even if jaxgan is installed. The experiments are then beside it.
+if (_clone := Path(__file__).parents[1]).joinpath("experiments", "papers").is_dir():
+    __path__.append(str(_clone))
 
 # Names load on first use, so that `jaxgan --help` and a stop signal never wait for JAX to be imported.
 _MODULES = ["layers", "losses", "metrics", "networks"]

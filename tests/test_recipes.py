@@ -100,7 +100,7 @@ SIZES = {
     "acgan_mnist": (DIGIT, SMALL_GENERATOR + (10 + 32) * 256, SMALL_CRITIC + dense(256, 10)),
     "quickstart": (DIGIT, SMALL_GENERATOR + 32 * 256, SMALL_CRITIC),
     "grid25": ((2,), dense(8, 128, 128, 128, 128, 2), 2 * 64 + dense(2 + 2 * 64, 64, 64, 1)),
-    "images": ((32, 32, 3), *image_networks(64, 64)),
+    "images": ((32, 32, 3), *image_networks(48, 48)),
     "stacked_mnist": ((28, 28, 3), *image_networks(48, 48)),
     "sngan_cifar10": (  # 4.28M and 1.05M
         (32, 32, 3),

@@ -4,7 +4,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from jaxgan.experiments.papers import Trial, closest, dcgan, goodfellow2014, mlp, quickdraw, tfgan, wgan
+from jaxgan.experiments.papers import (
+    Trial,
+    closest,
+    codes,
+    dcgan,
+    goodfellow2014,
+    mlp,
+    modes,
+    quickdraw,
+    small_data,
+    tfgan,
+    wgan,
+)
 from PIL import Image
 
 import jaxgan
@@ -184,6 +196,34 @@ def test_toy_scores_are_laid_out_by_method_and_seed():
     assert np.argwhere(np.isnan(values[:3])).tolist() == [[0, 0], [1, 3]] and np.nanmin(values[:3]) == 8
     assert np.nanmean(values[3:]) == pytest.approx(1 - np.exp(-4.5), abs=0.01)  # within 3 deviations, in a plane
     np.testing.assert_allclose(numbers["critics"][1, 0], wgan.SIDE)  # a row runs along the first coordinate
+
+
+def test_the_true_grid_scores_as_theory_says():
+    _, (found, near, kl, least, most), _ = replayed(modes.parts["grid25"], {}, diverging=["seed4"])
+    np.testing.assert_array_equal(found, [25, 25, 25, 25, np.nan])
+    assert (near[0], kl[0]) == pytest.approx((1 - np.exp(-4.5), 0), abs=0.01) and 0.85 < least[0] < 1 < most[0] < 1.15
+
+
+def test_codes_that_are_the_digits_in_another_order_agree(monkeypatch):
+    def latents(run, count):
+        return np.eye(18)[(3 * run.data.labels[:count] + 1) % 10]
+
+    monkeypatch.setattr(codes, "COUNT", 200)
+    monkeypatch.setattr(Replay, "latents", latents)
+    monkeypatch.setattr(Replay, "generate", lambda run, z: run.data.examples[z[:, :10].argmax(axis=1)])
+    numbers, (agreement, _), run = replayed(codes.parts["infogan"], {"scores/frechet": [4, 3, 2, 1]})
+    assert min(agreement) > 0.97
+    np.testing.assert_array_equal(numbers["sheets"][1, :, 0], run.data.examples[(3 * np.arange(10) + 1) % 10])
+
+
+def test_small_data_tells_copies_from_held_out_images(monkeypatch):
+    monkeypatch.setattr(small_data, "SEARCHED", 50)
+    part = small_data.part(jaxgan.metrics.RawPixels(), "train[-100:]", 0.25, "image_size=8")
+    plans = reproduce._plan("", part, ["steps=40", *FEW_DIGITS]).values()
+    assert [(plan.name, plan.experiment.steps) for plan in plans] == [("images", 40), ("dcgan", 10)]
+    numbers, values, _ = replayed(part, {})
+    assert values[4:6] == pytest.approx([0, 0], abs=1e-3) and min(values[6:]) > 0.1
+    np.testing.assert_array_equal(*numbers["pairs"][1])
 
 
 def test_rank_correlation_shares_tied_ranks():

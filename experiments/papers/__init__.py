@@ -81,6 +81,10 @@ def one_run(_: Experiment) -> dict[str, list[str]]:
     return {"run": []}
 
 
+def seeds(count: int, base: Experiment, overrides: Sequence[str] = ()) -> dict[str, list[str]]:
+    return {f"seed{seed}": [*overrides, f"seed={seed}"] for seed in range(base.seed, base.seed + count)}
+
+
 @dataclass(frozen=True)
 class Part:
     experiment: str  # a bundled one

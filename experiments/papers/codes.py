@@ -5,9 +5,11 @@
 The bundled classifier says which digit a sample is.
 """
 
+from functools import partial
+
 import jax.numpy as jnp
 import numpy as np
-from jaxgan.experiments.papers import Numbers, Part, Row, Trial, _images, dcgan
+from jaxgan.experiments.papers import Numbers, Part, Row, Trial, _images, dcgan, seeds
 from matplotlib.figure import Figure
 from optax.assignment import hungarian_algorithm
 
@@ -19,7 +21,13 @@ from jaxgan.metrics.extraction import extract
 COUNT, COLUMNS, REACH = 10_000, 9, 2  # the paper's figure goes to twice the range that was trained on
 
 
-def measure(trial: Trial) -> Numbers:
+def measure(*trials: Trial) -> Numbers:
+    """The pictures are of the first seed."""
+    agreements, sheets = zip(*map(agreement_and_sheets, trials), strict=True)
+    return {"agreement": agreements, "sheets": sheets[0], "frechet": [one.final("scores/frechet") for one in trials]}
+
+
+def agreement_and_sheets(trial: Trial) -> tuple[float, list[np.ndarray]]:
     run, latent = trial.run, trial.experiment.latent
     if not isinstance(latent, Coded) or len(latent.categories) != 1:
         raise InputError("The figures of InfoGAN need a Coded latent with one categorical code.")
@@ -38,11 +46,7 @@ def measure(trial: Trial) -> Numbers:
         images = run.generate(grid.reshape(-1, z.shape[1]))
         return images.reshape(len(codes), COLUMNS, *images.shape[1:])
 
-    return {
-        "agreement": counts[codes, matched].sum() / COUNT,
-        "sheets": [sheet(varied) for varied in (None, *range(latent.continuous))],
-        "frechet": trial.final("scores/frechet"),
-    }
+    return counts[codes, matched].sum() / COUNT, [sheet(varied) for varied in (None, *range(latent.continuous))]
 
 
 def draw(numbers: Numbers) -> dict[str, Figure]:
@@ -59,6 +63,6 @@ def tabulate(numbers: Numbers) -> list[Row]:
 
 
 parts = {
-    "infogan": Part("infogan_mnist", measure, draw, tabulate),
+    "infogan": Part("infogan_mnist", measure, draw, tabulate, partial(seeds, 3)),
     "acgan": Part("acgan_mnist", dcgan.measure_conditional, dcgan.draw_conditional, dcgan.tabulate_conditional),
 }

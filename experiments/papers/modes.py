@@ -9,11 +9,11 @@ R3GAN's (Huang et al. 2024).
 from functools import partial
 
 import numpy as np
-from jaxgan.experiments.papers import Numbers, Part, Row, Trial, _images
+from jaxgan.experiments.papers import Numbers, Part, Row, Trial, _images, seeds
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
-from jaxgan import Evaluation, Experiment, figures
+from jaxgan import Evaluation, figures
 from jaxgan.data.toys import MIXTURES
 from jaxgan.metrics import Modes, nearest
 
@@ -40,10 +40,6 @@ def scores(trial: Trial) -> dict[str, float]:
     scorer = Evaluation(metrics={"modes": Modes()}, count=evaluation.count).scorer(trial.experiment.load_data())
     score = scorer(trial.run.sample(evaluation.count, seed=evaluation.seed + 1))["modes"]
     return {"value": score.value, **score.details}
-
-
-def seeds(base: Experiment) -> dict[str, list[str]]:
-    return {f"seed{seed}": ["data=gaussians25", f"seed={seed}"] for seed in range(base.seed, base.seed + SEEDS)}
 
 
 def measure_grid(*trials: Trial) -> Numbers:
@@ -88,7 +84,14 @@ def tabulate(rows: dict[str, tuple[str, str, str]], numbers: Numbers) -> list[Ro
 
 
 parts = {
-    "grid25": Part("grid25", measure_grid, draw_grid, partial(tabulate, GRID_ROWS), seeds, dimensions=2),
+    "grid25": Part(
+        "grid25",
+        measure_grid,
+        draw_grid,
+        partial(tabulate, GRID_ROWS),
+        partial(seeds, SEEDS, overrides=["data=gaussians25"]),
+        dimensions=2,
+    ),
     "stacked_mnist": Part(
         "stacked_mnist",
         measure_stacked,

@@ -79,16 +79,10 @@ def part(features: object, held_out: str, dcgan_steps: float, *defaults: str) ->
     return Part("images", partial(measure, evaluation), draw, tabulate, runs, defaults=defaults, baselines=("dcgan",))
 
 
+FLOWERS = ("data=tfds:tf_flowers", "split=fit", "image_size=32")
+FASHION = ("data=fashion_mnist", "split=train[:1000]", "image_size=28", "steps=39000")
+
 parts = {
-    "flowers": part(
-        DINOv2("facebook/dinov2-small"),
-        "held_out",
-        4_250 / 20_000,
-        "data=tfds:tf_flowers",
-        "split=fit",
-        "image_size=32",
-    ),
-    "fashion": part(
-        FashionMNIST(), "test", 4_500 / 20_000, "data=fashion_mnist", "split=train[:1000]", "image_size=28"
-    ),
+    "flowers": part(DINOv2("facebook/dinov2-small"), "held_out", 4_250 / 24_000, *FLOWERS),
+    "fashion": part(FashionMNIST(), "test", 4_500 / 39_000, *FASHION),
 }

@@ -10,6 +10,7 @@ from jax import Array
 from jaxgan.errors import require
 from jaxgan.layers import Conv, ConvTranspose
 from jaxgan.networks.labels import with_labels
+from jaxgan.networks.sizes import map_sizes
 
 
 class _ConvNetwork(nn.Module):
@@ -49,10 +50,8 @@ class ConvGenerator(_ConvNetwork):
 
     @nn.compact
     def __call__(self, z: Array, labels: Array | None, shape: tuple[int, ...], train: bool) -> Array:
-        require(len(shape) == 3, "The data is vectors, and ConvGenerator makes images. Start from wgan_gp_toy.")
+        first = (*map_sizes(shape, len(self.channels) - 1)[0], self.channels[0])
         height, width, colours = shape
-        scale = 2 ** (len(self.channels) - 1)
-        first = (math.ceil(height / scale), math.ceil(width / scale), self.channels[0])
         x = with_labels(z, labels)
         for features in (self.dense, math.prod(first)):
             x = self._norm_and_activate(nn.Dense(features, use_bias=False, kernel_init=_GLOROT)(x), train)

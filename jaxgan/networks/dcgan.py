@@ -8,6 +8,7 @@ from jax import Array
 from jaxgan.errors import require
 from jaxgan.layers import Conv, ConvTranspose
 from jaxgan.networks.labels import with_labels
+from jaxgan.networks.sizes import map_sizes
 
 
 class _DCGANNetwork(nn.Module):
@@ -34,9 +35,7 @@ class DCGANGenerator(_DCGANNetwork):
 
     @nn.compact
     def __call__(self, z: Array, labels: Array | None, shape: tuple[int, ...], train: bool) -> Array:
-        require(len(shape) == 3, "The data is vectors, and DCGANGenerator makes images. Start from wgan_gp_toy.")
-        depth = len(self.channels)
-        first, *sizes = ([math.ceil(side / 2**up) for side in shape[:2]] for up in range(depth, -1, -1))
+        first, *sizes = map_sizes(shape, len(self.channels))
         x = nn.Dense(math.prod(first) * self.channels[0], self.use_bias, kernel_init=_NORMAL)(with_labels(z, labels))
         x = x.reshape(len(z), *first, -1)
         for features, (height, width) in zip(self.channels[1:], sizes, strict=False):

@@ -53,4 +53,4 @@ class ImageDiscriminator(_ImageNetwork):
         for features in self._channels(x.shape[1:]):
             layer = Conv(features, 4, 2, kernel_init=_NORMAL)
             x = nn.leaky_relu(spectrally(layer, train)(x) if self.spectral else layer(x), 0.2)
-        return Projection()(x.reshape(len(x), -1), labels, train)
+        return Projection(self.spectral)(x.reshape(len(x), -1), labels, train)
