@@ -39,13 +39,13 @@ def test_weights_are_copied_and_classes_keep_their_rows_by_name(source, capsys, 
     assert new["generator.optimizer.0.count"] == 1
     record = json.loads(Path("run/started_from.json").read_text())
     assert (record["step"], record["copied_in_part"], record["new"]) == (5, ["generator.params.Dense_0.kernel"], [])
-    assert "but for new classes (1): generator.params.Dense_0.kernel" in capsys.readouterr().out
+    assert "but for new classes: generator.Dense_0\n" in capsys.readouterr().out
 
 
 def test_what_does_not_fit_is_new_and_resuming_needs_the_source_no_more(source, cli):
     shutil.copytree(source, "source")
     train = ("train", tiny.__file__, "start_from=source", "channels=3", "--workdir", "run")
-    assert "New (3): generator.params.Dense_1.bias, generator.params.Dense_1.kernel, " in cli(*train, "--dry-run")
+    assert "New: generator.Dense_1, discriminator.Dense_0\n" in cli(*train, "--dry-run")
     cli(*train, "steps=1")
     shutil.rmtree("source")
     assert "Resuming from step 1" in cli(*train, "steps=2")

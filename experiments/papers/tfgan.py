@@ -8,6 +8,7 @@ article sampled with running batch statistics, and these pictures use fresh ones
 """
 
 import numpy as np
+from jaxgan.experiments import papers
 from jaxgan.experiments.papers import Numbers, Part, Row, Trial, closest
 from jaxgan.experiments.papers._images import tabulate_frechet
 from matplotlib.figure import Figure
@@ -37,8 +38,7 @@ def draw_tutorial(numbers: Numbers) -> dict[str, Figure]:
 
 
 def high_rates(base: Experiment) -> dict[str, list[str]]:
-    seeds = range(base.seed, base.seed + 3)
-    return {f"seed{seed}": ["generator.optimizer.learning_rate=1e-3", f"seed={seed}"] for seed in seeds}
+    return papers.seeds(3, base, ["generator.optimizer.learning_rate=1e-3"])
 
 
 def measure_rate(*trials: Trial) -> Numbers:

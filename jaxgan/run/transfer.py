@@ -54,7 +54,9 @@ def transferred(experiment: Experiment, data: Summary, state: State) -> tuple[St
     )
     say(f"Starting from {folder.path}, step {checkpoint.step}")
     for fate in filter(transfer.get, FATES):
-        say(f"  {FATES[fate]} ({len(transfer[fate])}): {', '.join(transfer[fate])}")
+        names = [name for name in transfer[fate] if name.split(".")[1] == "params"]
+        layers = dict.fromkeys(name.rpartition(".")[0].replace(".params", "", 1) for name in names)
+        say(f"  {FATES[fate]}: {', '.join(layers) or 'some statistics'}")
     state = state._replace(ema=None if state.ema is None else state.generator.params)
     return jax.tree.map(lambda x: jnp.array(x, x.dtype), state), transfer  # a buffer can be donated only once
 
