@@ -11,19 +11,35 @@ from helpers import finish, outcome, python, read_until
 from jaxgan.run import checkpoints, logs
 
 MODERN = Path(__file__).with_name("modern.py")
-IMPATIENT = "from jaxgan.shell import commands, process; process.SILENCE_SECONDS = 10; commands.main()"
+COMMAND = """
+from jaxgan.run import devices, feed
+from jaxgan.shell import commands, process
+process.SILENCE_SECONDS = 10
+{}
+commands.main()
+"""
+STREAMING, LOOPING = "feed.MOST_RESIDENT_ON_CPU = 0", "devices.MOST_REPEATS['cpu'] = 4"  # as on an accelerator
 
 
 @pytest.fixture
 def pair():
     started = []
 
-    def start_both(*words, second=()):
+    def start_both(*words, second=(), setup=""):
         with socket.create_server(("127.0.0.1", 0)) as server:
             address = f"127.0.0.1:{server.getsockname()[1]}"
         for index, own in enumerate(((), second)):
             started.append(
-                python("-c", IMPATIENT, "train", *words, *own, "--distributed", f"{address},2,{index}", devices=2)
+                python(
+                    "-c",
+                    COMMAND.format(setup),
+                    "train",
+                    *words,
+                    *own,
+                    "--distributed",
+                    f"{address},2,{index}",
+                    devices=2,
+                )
             )
         return started[-2:]
 
@@ -56,21 +72,21 @@ def test_with_every_modern_part_on_resuming_is_exact_and_two_processes_match_one
 
 def test_they_stop_together_outlive_a_kill_and_end_as_one_process_does(tiny, cli, pair):
     train = (tiny, "generator.optimizer=sgd", "discriminator.optimizer=sgd", "checkpoint_every=20", "--workdir")
-    leader, follower = pair(*train, "two", "steps=1e6")
+    leader, follower = pair(*train, "two", "steps=1e6", setup=STREAMING)
     read_until(leader, "step 10/")
     follower.send_signal(signal.SIGTERM)
     stopped = finish(leader, code=75) + finish(follower, code=75)
     (step,) = checkpoints.steps(Path("two/checkpoints"))[-1:]
     assert f"saved at step {step}" in stopped
 
-    leader, follower = pair(*train, "two", "steps=1e6")
+    leader, follower = pair(*train, "two", "steps=1e6", setup=STREAMING)
     assert f"Resuming from step {step}" in read_until(leader, "ms/step")
     follower.kill()
     leader.communicate(timeout=100)
     assert leader.returncode in (1, -signal.SIGABRT)  # as it notices at a meeting, or JAX does by the silence
 
-    steps = f"steps={checkpoints.steps(Path('two/checkpoints'))[-1] + 3}"
-    both = pair(*train, "two", steps)
+    steps = f"steps={checkpoints.steps(Path('two/checkpoints'))[-1] + 9}"
+    both = pair(*train, "two", steps, setup=LOOPING)
     cli("train", *train, "one", steps)
     assert "Finished" in "".join(map(finish, both))
     assert_close("one", "two")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jaxgan.errors import InputError, require
-from jaxgan.run import checkpoints, loop
+from jaxgan.run import checkpoints, training
 from jaxgan.run.checkpoints import Checkpoint
 from jaxgan.run.console import warn
 from jaxgan.run.experiment import WATCHING, Experiment
@@ -76,7 +76,7 @@ def fit(experiment: Experiment | str | Path, workdir: str | Path | None, overrid
             workdir = default_workdir(path.stem, overrides) if workdir is None else workdir
         folder = RunFolder(Path(workdir).expanduser())
         with modules():
-            loop.train(experiment, source, folder, team)
+            training.train(experiment, source, folder, team)
     return Fitted(folder, experiment, source if can_sample else None, modules)
 
 

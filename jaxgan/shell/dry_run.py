@@ -12,7 +12,7 @@ from jaxgan.run.console import say
 from jaxgan.run.devices import Stepper
 from jaxgan.run.folder import RunFolder
 from jaxgan.run.inference import Inference
-from jaxgan.run.loop import headline
+from jaxgan.run.training import headline
 from jaxgan.run.transfer import transferred
 from jaxgan.shell import bundled
 from jaxgan.shell.api import default_workdir
