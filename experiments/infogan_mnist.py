@@ -5,10 +5,10 @@ Source: Chen et al. 2016, with their codes: one of 10 categories, and 2 continuo
     jaxgan train infogan_mnist
     jaxgan reproduce codes/infogan  # which shows what each code does
 
-Expect most values of the code to stand for one digit each. On some seeds a pair, such as 3 and 5, shares two of them.
+Expect each value of the code to stand for one digit. On some seeds a pair, such as 3 and 5, shares one.
 
 Departures, without which the code sorted digits by their slant or hid in their details: the discriminator sees digits
-slanted at random, the noise has 6 numbers in place of 62, and the categorical code weighs more than the others.
+slanted and stretched at random, the noise has 6 numbers in place of 62, and the categorical code weighs more.
 """
 
 from functools import partial
@@ -23,15 +23,16 @@ from jaxgan import Alternating, Call, Coded, Evaluation, Experiment, MutualInfor
 from jaxgan.networks import ConvDiscriminator, ConvGenerator
 
 
-def slant(key: Array, image: Array, probability: Array, most: float = 0.4) -> Array:
-    """Shifts each row by up to `most` times its distance from the middle one. What comes into view is black."""
-    chance, draw = jax.random.uniform(key, (2,))
-    rows, columns = jnp.arange(image.shape[0]) - (image.shape[0] - 1) / 2, jnp.arange(image.shape[1])
-    sources = columns + (chance < probability) * most * (2 * draw - 1) * rows[:, None]
+def slant(key: Array, image: Array, probability: Array, shear: float = 0.7, stretch: float = 0.25) -> Array:
+    """Shears the image, and changes its width by a factor of up to exp(stretch). What comes into view is black."""
+    chance, *draws = jax.random.uniform(key, (3,))
+    lean, widen = ((chance < probability) * (2 * draw - 1) for draw in draws)
+    rows, columns = (jnp.arange(side) - (side - 1) / 2 for side in image.shape[:2])
+    sources = columns * jnp.exp(stretch * widen) + shear * lean * rows[:, None]
     return jnp.einsum("yxw,ywc->yxc", nn.relu(1 - abs(sources[..., None] - columns)), image + 1) - 1
 
 
-adam = Call(optax.adam, learning_rate=2e-3, b1=0.5, b2=0.99)
+adam = Call(optax.adam, learning_rate=4e-3, b1=0.5, b2=0.99)
 latent = Coded(6, categories=(10,), continuous=2)
 terms: dict = {"information": MutualInformation(weight=2.0, deviation=2.0)}
 
@@ -48,9 +49,9 @@ experiment = Experiment(
     updates=Alternating(fresh=False),
     augment=slant,
     ema=0.998,
-    batch_size=32,
-    steps=6_000,
+    batch_size=64,
+    steps=5_000,
     sample_every=1_000,
     evaluation=Evaluation(),
-    evaluate_every=2_000,
+    evaluate_every=1_000,
 )

@@ -5,7 +5,7 @@ came about. `r3gan_stacked_mnist` is the paper's own model.
 
     jaxgan train stacked_mnist
 
-Expect every combination, and digits of which about one in five is unclear.
+Expect every combination, and digits of which about one in six is unclear.
 """
 
 import optax

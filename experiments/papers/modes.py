@@ -34,7 +34,7 @@ STACKED_ROWS = {
 
 
 def scores(trial: Trial) -> dict[str, float]:
-    """Of other samples than those that were scored in training."""
+    """Against the training data, and of other samples than those that were scored in training."""
     evaluation = trial.experiment.evaluation
     assert evaluation
     scorer = Evaluation(metrics={"modes": Modes()}, count=evaluation.count).scorer(trial.experiment.load_data())
@@ -74,7 +74,7 @@ def draw_stacked(numbers: Numbers) -> dict[str, Figure]:
     images = numbers["samples"]
     apart = {f"their {name}": images[..., [index]] for index, name in enumerate(("red", "green", "blue"))}
     curve, (axes,) = figures.panels(1, 1)
-    figures.curves(axes, {"KL": numbers["curve"]}, "KL between the modes' shares")
+    figures.curves(axes, {"KL": numbers["curve"]}, "KL from the test split's shares")
     axes.set_ylim(0)
     return {"samples.png": figures.sheets({"samples": images, **apart}, 4, width=720), "kl.png": curve}
 
