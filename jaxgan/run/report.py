@@ -35,7 +35,7 @@ class Reporter:
         """Both files can be made again, so a failure here ends no training."""
         try:
             self._write_page(status, step)
-            if animate and (frames := [np.atleast_3d(_shrunk(path)) for path in self._grids(step)]):
+            if animate and (frames := [np.atleast_3d(np.asarray(_shrunk(path))) for path in self._grids(step)]):
                 pictures.save_gif(frames, self._folder.path / "training.gif", milliseconds=250)
         except (OSError, InputError) as error:
             warn(f"The report is not up to date: {error}")

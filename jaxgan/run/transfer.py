@@ -1,5 +1,6 @@
 """Fine-tuning: a first state that takes another run's weights wherever they fit."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -53,12 +54,20 @@ def transferred(experiment: Experiment, data: Summary, state: State) -> tuple[St
         f"No layer of {folder.path} fits these networks. Use its experiment, and its image_size.",
     )
     say(f"Starting from {folder.path}, step {checkpoint.step}")
-    for fate in filter(transfer.get, FATES):
-        names = [name for name in transfer[fate] if name.split(".")[1] == "params"]
-        layers = dict.fromkeys(name.rpartition(".")[0].replace(".params", "", 1) for name in names)
-        say(f"  {FATES[fate]}: {', '.join(layers) or 'some statistics'}")
+    say(_listing(transfer))
     state = state._replace(ema=None if state.ema is None else state.generator.params)
     return jax.tree.map(lambda x: jnp.array(x, x.dtype), state), transfer  # a buffer can be donated only once
+
+
+def _listing(transfer: Transfer) -> str:
+    """Of the parameters, by layer where all of a layer's fared alike."""
+    fates = {name.replace(".params", "", 1): fate for fate in FATES for name in transfer[fate] if ".params." in name}
+    lines = defaultdict(list)
+    for name, fate in fates.items():
+        layer = name.rpartition(".")[0]
+        is_whole = all(other == fate for path, other in fates.items() if path.startswith(f"{layer}."))
+        lines[FATES[fate]].append(layer if is_whole else name)
+    return "\n".join(f"  {title}: {', '.join(dict.fromkeys(names))}" for title, names in lines.items())
 
 
 def _open(path: Path) -> tuple[RunFolder, checkpoints.Checkpoint]:

@@ -57,7 +57,7 @@ def _format_warning(message: Any, category: type[Warning], *place: Any, usual: A
 def _list(_: argparse.Namespace) -> None:
     lines = []
     for command, files in (("train", bundled.bundled()), ("reproduce", bundled.bundled("papers"))):
-        lines += [f"jaxgan {command}", *(f"  {name:<20} {bundled.headline(path)}" for name, path in files.items())]
+        lines += [f"jaxgan {command}", *(f"  {name:<20}{bundled.headline(path)}" for name, path in files.items())]
     print("\n".join(lines))
 
 
