@@ -18,7 +18,6 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "-": "-{}",  # two would make a dash
     "[": "{[}",  # after the end of a row, these would be its arguments
     "*": "{*}",
-    "±": r"$\pm$",
 }
 
 

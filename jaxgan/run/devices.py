@@ -24,6 +24,7 @@ from jaxgan.settings import build
 
 AXIS = "devices"
 DETERMINISTIC = {"xla_gpu_deterministic_ops": True}
+exact_jit = partial(jax.jit, compiler_options=DETERMINISTIC)
 FASTER: dict[str, dict[str, Any]] = {
     "cpu": {
         # Spares copies of donated parameters: 5% of a step of tfgan_mnist on jax 0.10.

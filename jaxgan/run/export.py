@@ -16,7 +16,7 @@ from jax import Array
 from jaxgan import files
 from jaxgan.errors import InputError, require
 from jaxgan.run.checkpoints import flatten
-from jaxgan.run.devices import DETERMINISTIC
+from jaxgan.run.devices import exact_jit
 from jaxgan.run.folder import environment
 from jaxgan.run.sampling import CHUNK, Sampler
 from jaxgan.run.trained import Generator, Run
@@ -52,7 +52,7 @@ def write_export(run: Run, path: Path) -> None:
 
     require(not path.is_file() and not any(path.glob("*")), f"{path} is taken. Name a new folder.")
     with run._modules():
-        weights = jax.device_get(run._inference.calibrated(run._weights))
+        weights = jax.device_get(run._calibrated)
         # safetensors scrambles an array that is not contiguous.
         arrays = {".".join(names): np.array(array, order="C") for names, array in flatten(weights).items()}
         require(sum(x.nbytes for x in arrays.values()) < MOST_BYTES, "An export holds less than 2 GB of weights.")
@@ -119,8 +119,7 @@ def _in_groups(examples: Callable[..., Any], size: int, z: Array, labels: Array,
 
 
 def _sampler(inputs: Any, generate: Any, conditional: bool) -> Sampler:
-    jit = partial(jax.jit, compiler_options=DETERMINISTIC)
-    return Sampler(jit(inputs.call), jit(generate.call), conditional)
+    return Sampler(exact_jit(inputs.call), exact_jit(generate.call), conditional)
 
 
 def _read(path: Path, config: dict[str, Any]) -> Any:

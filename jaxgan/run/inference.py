@@ -15,13 +15,12 @@ from jaxgan.game.objective import heads
 from jaxgan.game.players import State, Tree
 from jaxgan.game.shard import derive, is_float, keys_at
 from jaxgan.run.checkpoints import Arrays, under, unflatten
-from jaxgan.run.devices import DETERMINISTIC
+from jaxgan.run.devices import exact_jit
 from jaxgan.run.experiment import Experiment
 from jaxgan.run.sampling import CHUNK, Inputs, Sampler
 from jaxgan.settings import build
 
 MEASURING_CHUNKS = 16
-_jit = partial(jax.jit, compiler_options=DETERMINISTIC)
 
 
 class Weights(NamedTuple):
@@ -52,7 +51,7 @@ def logits(experiment: Experiment, saved: Arrays, step: int, examples: Any, labe
     network = build(experiment.discriminator.network, step)
     batch = experiment.batch(jnp.asarray(examples), labels, classes)
     weights = unflatten(saved, jax.eval_shape(lambda: initial_weights(network, *batch)))
-    apply = _jit(lambda *args: forward(network, *args, False, key=jax.random.key(0))[0])
+    apply = exact_jit(lambda *args: forward(network, *args, False, key=jax.random.key(0))[0])
     return np.asarray(heads(apply(*weights, *batch), len(examples))["logits"])
 
 
@@ -64,7 +63,11 @@ class Inference:
         self._network, self._latent = build(experiment.generator.network), build(experiment.latent)
         self._pixels = build(experiment.pixels)
         self.can_truncate = hasattr(self._latent, "truncate")
-        self._draw, self._measure, self._generate = _jit(self.inputs), _jit(self._statistics), _jit(self.examples)
+        self._draw, self._measure, self._generate = (
+            exact_jit(self.inputs),
+            exact_jit(self._statistics),
+            exact_jit(self.examples),
+        )
 
     def restored(self, saved: Arrays) -> Weights:
         return unflatten(saved, self._like)
@@ -74,7 +77,8 @@ class Inference:
         jax.eval_shape(lambda weights: self.examples(weights, *self.inputs(0, 0, 1.0)), self._like)
 
     def sampler(self, weights: Weights) -> Sampler:
-        return Sampler(self._draw, partial(self._generate, self.calibrated(weights)), self._is_conditional)
+        """Of weights that are `calibrated`."""
+        return Sampler(self._draw, partial(self._generate, weights), self._is_conditional)
 
     def calibrated(self, weights: Weights) -> Weights:
         """The weights, with batch statistics measured for them on fixed latents.

@@ -115,7 +115,7 @@ class Loop:
         if scores or draws:
             self.read()
             with self.saving_if_cut_short():
-                sampler = self.inference.sampler(weights_of(self.state))
+                sampler = self.inference.sampler(self.inference.calibrated(weights_of(self.state)))
                 if scores:
                     self.score(sampler)
                 if draws:

@@ -15,7 +15,7 @@ from jaxgan.run import logs
 from jaxgan.run.checkpoints import Checkpoint
 from jaxgan.run.experiment import Experiment
 from jaxgan.run.folder import Config, RunFolder, summarise, summary_of
-from jaxgan.run.inference import Inference, logits, saved_weights
+from jaxgan.run.inference import Inference, Weights, logits, saved_weights
 from jaxgan.run.sampling import CHUNK, Sampler
 
 MOST_SAMPLES = 10_000_000
@@ -136,8 +136,12 @@ class Run(Generator):
         return logs.read(self.path / logs.NAME)
 
     @cached_property
+    def _calibrated(self) -> Weights:
+        return self._inference.calibrated(self._weights)
+
+    @cached_property
     def _sampler(self) -> Sampler:  # type: ignore[override]
-        return self._inference.sampler(self._weights)
+        return self._inference.sampler(self._calibrated)
 
     def _check_is_trained(self, player: str, *others: str) -> None:
         """Weights may fit a network that they were not trained in."""

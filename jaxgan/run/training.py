@@ -4,7 +4,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxgan.data.dataset import Dataset
@@ -13,7 +12,7 @@ from jaxgan.errors import require
 from jaxgan.game.players import State
 from jaxgan.run import checkpoints
 from jaxgan.run.console import say, warn
-from jaxgan.run.devices import DETERMINISTIC, Stepper, describe_devices
+from jaxgan.run.devices import Stepper, describe_devices, exact_jit
 from jaxgan.run.experiment import Experiment
 from jaxgan.run.folder import NOT_TRAINING, RunFolder, Source
 from jaxgan.run.loop import Loop
@@ -70,7 +69,7 @@ def _follow(experiment: Experiment, dataset: Dataset, team: Team) -> None:
 
 def _initial(experiment: Experiment, dataset: Dataset) -> Any:
     """The first state, as a function of the seed, so that all seeds share one compiled program."""
-    return jax.jit(partial(experiment.initial_state, dataset), compiler_options=DETERMINISTIC)
+    return exact_jit(partial(experiment.initial_state, dataset))
 
 
 def _first_state(experiment: Experiment, dataset: Dataset, folder: RunFolder) -> tuple[State, Transfer | None]:

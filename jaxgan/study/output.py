@@ -14,15 +14,15 @@ Escape = Callable[[str], str]
 
 
 def markdown(comparison: Comparison) -> str:
-    header, *rows = _cells(comparison, tables.code, "±")
+    header, *rows = _cells(comparison, tables.code)
     return "\n\n".join([tables.markdown(header, rows), *_notes(comparison, tables.code)]) + "\n"
 
 
 def latex(comparison: Comparison) -> str:
-    header, *rows = _cells(comparison, tables.latex_text, r"$\pm$")
-    caption = " ".join(_notes(comparison, tables.latex_text)).replace("±", r"$\pm$")
+    header, *rows = _cells(comparison, tables.latex_text)
+    caption = " ".join(_notes(comparison, tables.latex_text))
     lines = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", tables.latex(header, rows), r"\end{table}"]
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines).replace("±", r"$\pm$") + "\n"
 
 
 def csv(comparison: Comparison) -> str:
@@ -84,10 +84,10 @@ def _writer(format: Callable[[Comparison], str]) -> Callable[[Comparison, Path],
 WRITERS = {".md": _writer(markdown), ".csv": _writer(csv), ".tex": _writer(latex), ".png": curves}
 
 
-def _cells(comparison: Comparison, escape: Escape, plus_minus: str) -> Iterator[list[str]]:
+def _cells(comparison: Comparison, escape: Escape) -> Iterator[list[str]]:
     def summary(values: list[float], finished: int) -> str:
         numbers = [f"{x:{digits}}" for x, digits in zip(spread(values), (".4g", ".2g"), strict=True) if x is not None]
-        return (f" {plus_minus} ".join(numbers) or "none") + f" (of {len(values)})" * (0 < len(values) < finished)
+        return (" ± ".join(numbers) or "none") + f" (of {len(values)})" * (0 < len(values) < finished)
 
     keys = _keys(comparison)
     named = not keys or all(len(group.runs) == 1 for group in comparison.groups)

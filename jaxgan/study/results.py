@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ class Result:
     source: str | None = None  # the hash of its code
     start: str | None = None  # the step of the run that it started from
 
-    @property
+    @cached_property
     def scoreboard(self) -> Scoreboard:
         return Scoreboard(self.path)
 
