@@ -37,23 +37,25 @@ def pairs(low, high):
     return st.tuples(st.integers(low, high), st.integers(low, high))
 
 
-FORMS = [forms.patches, forms.shifts, forms.unstrided(forms.direct), forms.unstrided(winograd.winograd)]
+FORMS = [forms.patches, forms.shifts, forms.channels_last, forms.unstrided(forms.mirrored(forms.patches))]
 
 
 @settings(max_examples=8)
-@given(pairs(5, 11), pairs(1, 5), pairs(1, 3), st.sampled_from(["SAME", "VALID"]))
-@example((1, 2), (5, 4), (2, 2), "SAME")  # smaller than the kernel
-@example((8, 7), (1, 2), (3, 3), "SAME")  # a kernel narrower than the stride
-@example((9, 6), (5, 5), (1, 1), "SAME")  # all of Winograd's points
-def test_every_form_gives_each_operand_as_lax_does(size, kernel, strides, padding):
+@given(pairs(5, 11), pairs(1, 5), pairs(1, 3), st.sampled_from(["SAME", "VALID"]), pairs(1, 4))
+@example((1, 2), (5, 4), (2, 2), "SAME", (2, 3))  # smaller than the kernel
+@example((8, 7), (1, 2), (3, 3), "SAME", (1, 4))  # a kernel narrower than the stride
+@example((8, 9), (3, 2), (2, 3), "VALID", (7, 2))  # pixels that no output sees
+@example((9, 6), (5, 5), (1, 1), "SAME", (4, 4))  # all of Winograd's points
+def test_every_form_gives_each_operand_as_lax_does(size, kernel, strides, padding, tile):
     geometry = primitive._geometry((2, *size, 2), (*kernel, 2, 3), strides, padding)
 
     def solved(form, x, w, y):
-        return [forms.solve(form, *known, unknown, geometry) for unknown, known in enumerate([(w, y), (x, y), (x, w)])]
+        return [form(*known, unknown, geometry) for unknown, known in enumerate([(w, y), (x, y), (x, w)])]
 
-    every = jax.jit(lambda *operands: [solved(form, *operands) for form in [forms.direct, *FORMS]])
+    tuned = [*FORMS, winograd.Winograd(forms.X, tile), winograd.Winograd(forms.Y, tile)]
+    every = jax.jit(lambda *operands: [solved(form, *operands) for form in [forms.direct, *tuned]])
     plain, *others = every(*(normal(*shape) for shape in geometry.shapes))
-    assert_close(others, [plain] * len(FORMS))
+    assert_close(others, [plain] * len(tuned))
 
 
 @settings(max_examples=2)
@@ -66,6 +68,15 @@ def test_values_and_two_derivatives_match_lax(size, kernel, strides, padding, ch
     for ours, theirs, features in ((conv, lax_conv, channels[0]), (conv_transpose, lax_transpose, channels[1])):
         x = normal(2, *size, features)
         assert_close(*(derivatives(lambda x, w, f=f: f(x, w, strides, padding), x, w) for f in (ours, theirs)))
+
+
+@pytest.mark.parametrize("overlapping", [forms.X, forms.Y])
+def test_winograds_largest_tiles_stay_close_to_float64(overlapping):
+    x, w = normal(2, 12, 12, 64), normal(3, 3, 64, 32)
+    geometry = primitive._geometry(x.shape, w.shape, (1, 1), "VALID")
+    found = jax.jit(winograd.Winograd(overlapping, (6, 6)), static_argnums=(2, 3))(x, w, forms.Y, geometry)
+    windows = np.lib.stride_tricks.sliding_window_view(x.astype(float), (3, 3), (1, 2))
+    assert_close(found, np.einsum("bhwcij,ijco->bhwo", windows, w))
 
 
 @pytest.mark.parametrize("axes", [(0, None), (None, 0), (0, 0), (2, None)])

@@ -18,7 +18,7 @@ process.SILENCE_SECONDS = 10
 {}
 commands.main()
 """
-STREAMING, LOOPING = "feed.MOST_RESIDENT_ON_CPU = 0", "devices.MOST_REPEATS['cpu'] = 4"  # as on an accelerator
+STREAMING, LOOPING = "feed.MOST_RESIDENT_ON_CPU = 0", "devices.MOST_REPEATS = 4"
 
 
 @pytest.fixture

@@ -1,8 +1,9 @@
-"""The accelerator path, on whatever runs the tests: many steps in one call, and bfloat16."""
+"""On whatever runs the tests: many steps in one call, and bfloat16."""
 
 from dataclasses import replace
 from pathlib import Path
 
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
@@ -10,13 +11,14 @@ import tiny as tiny_module
 from helpers import outcome, saved_state
 
 import jaxgan
+from jaxgan.networks import ConvDiscriminator
 from jaxgan.run import checkpoints, devices, logs, loop
 
 CRITIC = ("updates.critic_steps=3", "checkpoint_every=100", "log_every=10")
 
 
 def repeat_up_to(monkeypatch, most):
-    monkeypatch.setattr(devices, "MOST_REPEATS", dict.fromkeys(devices.MOST_REPEATS, most))
+    monkeypatch.setattr(devices, "MOST_REPEATS", most)
     monkeypatch.setattr(loop, "STRIDE_SECONDS", 1000)
 
 
@@ -39,6 +41,25 @@ def test_a_compiled_loop_equals_single_steps_and_resumes_exactly(tiny, cli, monk
     rows = (logs.read(Path(run, "metrics.jsonl")) for run in ("straight", "single"))
     for ours, theirs in zip(*rows, strict=True):
         assert ours == pytest.approx(theirs, rel=1e-3, abs=1e-5)
+
+
+class FlaxCritic(nn.Module):
+    @nn.compact
+    def __call__(self, x, labels, train):
+        return nn.Conv(2, (3, 3))(x).mean((1, 2, 3))
+
+
+@pytest.mark.parametrize(("network", "loops"), [(FlaxCritic(), False), (ConvDiscriminator((8, 8), 4), True)])
+def test_a_cpu_loops_unless_a_convolution_would_be_slow_there(network, loops):
+    from jaxgan.experiments.mnist_fast import experiment
+
+    np.save("images.npy", np.random.RandomState(0).randint(0, 256, (40, 16, 16, 1), "uint8"))
+    experiment = replace(
+        experiment, data="images.npy", discriminator=replace(experiment.discriminator, network=network)
+    )
+    stepper = devices.Stepper(experiment, dataset := experiment.load_data())
+    stepper.prepare(jax.eval_shape(lambda: experiment.initial_state(dataset, 0)), range(0))
+    assert (stepper.most_repeats > 1) == (loops or jax.default_backend() != "cpu")
 
 
 def test_a_nan_inside_a_call_is_named_by_its_step(tiny, cli, monkeypatch):

@@ -1,28 +1,51 @@
 """Which form computes which operand: by platform and shape, never by timing, which would make runs differ."""
 
 import math
+from functools import cache
 
 from jaxgan.convolution import winograd
-from jaxgan.convolution.forms import Form, Geometry, W, X, Y, block_geometry, direct, patches, shifts, unstrided
+from jaxgan.convolution.forms import (
+    Form,
+    Geometry,
+    W,
+    X,
+    Y,
+    block_geometry,
+    channels_last,
+    direct,
+    mirrored,
+    patches,
+    shifts,
+    unstrided,
+)
 
 FEW = 4  # channels: too few to fill a vector register or a tensor core
 
 
 def on_cpu(unknown: int, geometry: Geometry) -> Form:
-    *_, inputs, outputs = w = geometry.shapes[W]
-    pixels = math.prod(geometry.shapes[Y][:3])
-    is_mostly_kernel = outputs >= 256 and pixels <= 8 * outputs  # then copies of the image cost little beside it
-    # XLA's own convolution runs under the speed of a matrix product, which patches reach.
-    if winograd.cost(block_geometry(geometry)) < (1.2 if is_mostly_kernel else 1.45) * pixels * math.prod(w):
-        return unstrided(winograd.winograd)
-    if is_mostly_kernel:
-        return patches
-    if unknown == Y and outputs <= FEW < inputs:
-        return shifts
-    # XLA inserts zeros to transpose a strided convolution, and takes up to 100 times as long.
-    if unknown == X:
-        return patches if _kernel_outsizes(block_geometry(geometry), Y) else unstrided(direct)
-    return patches if _kernel_outsizes(geometry, X) else direct
+    *_, inputs, outputs = geometry.shapes[W]
+    if unknown != X and outputs <= FEW < inputs:
+        return shifts if unknown == Y else unstrided(mirrored(patches))
+    if unknown == X and inputs <= FEW:
+        return unstrided(patches)
+    return _cheapest(geometry)
+
+
+@cache
+def _cheapest(geometry: Geometry) -> Form:
+    """One for all three operands, which share its work.
+
+    Costs are in multiplications. The constants stand for memory traffic, and fit 170 random layers on two Zen 5 cores.
+    """
+    (x, w, y), outputs = map(math.prod, geometry.shapes), geometry.shapes[Y][3]
+    copied = y // outputs * w // outputs
+    costs: dict[Form, float] = {patches: copied * (outputs + 62) + 60 * (x + y) + 23 * w}
+    if not _kernel_outsizes(block_geometry(geometry), Y) and not _kernel_outsizes(geometry, X):
+        if min(geometry.shapes[W][2:]) <= FEW:
+            return channels_last
+        costs[channels_last] = copied * (1.1 * outputs + 10) + 100 * (x + y) + 330 * w
+    costs.update((form, form.cost(geometry)) for form in winograd.every(geometry))
+    return min(costs, key=costs.__getitem__)
 
 
 def on_gpu(unknown: int, geometry: Geometry) -> Form:

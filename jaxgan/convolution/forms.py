@@ -1,4 +1,4 @@
-"""Ways to compute one convolution. Each is bilinear in the image and the kernel, so JAX can transpose it."""
+"""Ways to compute one convolution. Each gives the `unknown` one of (x, w, y) from the other two, in that order."""
 
 import math
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from jax import Array, lax
 Pair = tuple[int, int]
 Shape = tuple[int, ...]
 X, W, Y = range(3)
+LAYOUT = ("NHWC", "HWIO", "NHWC")
 
 
 class Geometry(NamedTuple):
@@ -20,25 +21,50 @@ class Geometry(NamedTuple):
     pads: tuple[Pair, ...]
 
 
-Form = Callable[[Array, Array, Geometry], Array]
+Form = Callable[[Array, Array, int, Geometry], Array]
 
 
-def solve(form: Form, a: Array, b: Array, unknown: int, geometry: Geometry) -> Array:
-    """The `unknown` one of (x, w, y), from the other two in that order."""
-    if unknown == Y:
-        return form(a, b, geometry)
-    linear = (lambda x: form(x, a, geometry)) if unknown == X else (lambda w: form(a, w, geometry))
-    return jax.linear_transpose(linear, jax.ShapeDtypeStruct(geometry.shapes[unknown], b.dtype))(b)[0]
+def known(unknown: int) -> list[int]:
+    return [operand for operand in (X, W, Y) if operand != unknown]
 
 
+def _bilinear(convolve: Callable[[Array, Array, Geometry], Array]) -> Form:
+    """A form from its way to y, which JAX transposes for the other two."""
+
+    def form(a: Array, b: Array, unknown: int, geometry: Geometry) -> Array:
+        if unknown == Y:
+            return convolve(a, b, geometry)
+        linear = (lambda x: convolve(x, a, geometry)) if unknown == X else (lambda w: convolve(a, w, geometry))
+        return _transposed(linear, geometry.shapes[unknown], b)
+
+    return form
+
+
+def _transposed(linear: Callable[[Array], Array], shape: Shape, array: Array) -> Array:
+    return jax.linear_transpose(linear, jax.ShapeDtypeStruct(shape, array.dtype))(array)[0]
+
+
+@_bilinear
 def direct(x: Array, w: Array, geometry: Geometry) -> Array:
-    return lax.conv_general_dilated(x, w, geometry.strides, geometry.pads, dimension_numbers=("NHWC", "HWIO", "NHWC"))
+    return lax.conv_general_dilated(x, w, geometry.strides, geometry.pads, dimension_numbers=LAYOUT)
 
 
+def channels_last(a: Array, b: Array, unknown: int, geometry: Geometry) -> Array:
+    """`direct`, with its gradients in the same layout: on CPU, any other takes ten times as long inside a loop."""
+    if unknown != W:
+        return (direct if unknown == Y else unstrided(mirrored(direct)))(a, b, unknown, geometry)
+    (x, w, y), strides, pads = geometry
+    ends = [(low, w[i] + (y[1 + i] - 1) * strides[i] - x[1 + i] - low) for i, (low, _) in enumerate(pads)]
+    # The examples take the place of the channels, and y that of the kernel.
+    found = lax.conv_general_dilated(a.swapaxes(0, 3), jnp.moveaxis(b, 0, 2), (1, 1), ends, None, strides, LAYOUT)
+    return jnp.moveaxis(found, 0, 2)
+
+
+@_bilinear
 def patches(x: Array, w: Array, geometry: Geometry) -> Array:
     """One matrix product, with a copy of the image for each tap: for few input channels, or few pixels."""
     (down, across), (_, height, width, _) = geometry.strides, geometry.shapes[Y]
-    x = jnp.pad(x, ((0, 0), *geometry.pads, (0, 0)))
+    x = lax.pad(x, jnp.zeros((), x.dtype), [(*pad, 0) for pad in ((0, 0), *geometry.pads, (0, 0))])
 
     def seen(row: int, column: int) -> Array:
         ends = (len(x), row + (height - 1) * down + 1, column + (width - 1) * across + 1, x.shape[3])
@@ -49,6 +75,7 @@ def patches(x: Array, w: Array, geometry: Geometry) -> Array:
     return (copies.reshape(-1, len(kernel)) @ kernel).reshape(geometry.shapes[Y])
 
 
+@_bilinear
 def shifts(x: Array, w: Array, geometry: Geometry) -> Array:
     """One matrix product, with a copy of the output for each tap, shifted and summed: for few output channels."""
     (down, across), (batch, height, width, outputs) = geometry.strides, geometry.shapes[Y]
@@ -62,16 +89,37 @@ def shifts(x: Array, w: Array, geometry: Geometry) -> Array:
     return jnp.moveaxis(sum(seen(row, column) for row in range(w.shape[0]) for column in range(w.shape[1])), 0, 3)
 
 
+def mirrored(form: Form) -> Form:
+    """`form` with x and y exchanged: at stride 1, x's gradient is a convolution of y with the kernel turned round."""
+
+    def turned(array: Array, operand: int) -> Array:
+        return array[::-1, ::-1].swapaxes(2, 3) if operand == W else array
+
+    def exchanged(a: Array, b: Array, unknown: int, geometry: Geometry) -> Array:
+        (x, w, y), strides, pads = geometry
+        pads = tuple((taps - 1 - low, taps - 1 - high) for taps, (low, high) in zip(w[:2], pads, strict=True))
+        a, b = map(turned, (a, b), known(unknown))
+        return turned(form(b, a, Y - unknown, Geometry((y, (*w[:2], w[3], w[2]), x), strides, pads)), unknown)
+
+    return exchanged
+
+
 def unstrided(form: Form) -> Form:
     """`form` at stride 1, on an image and a kernel whose stride-sized blocks of pixels are moved into channels."""
-    return partial(_on_blocks, form)
+
+    def on_blocks(a: Array, b: Array, unknown: int, geometry: Geometry) -> Array:
+        a, b = map(partial(_folded, geometry), known(unknown), (a, b))
+        found = form(a, b, unknown, block_geometry(geometry))
+        return _transposed(partial(_folded, geometry, unknown), geometry.shapes[unknown], found)
+
+    return on_blocks
 
 
 def block_geometry(geometry: Geometry) -> Geometry:
     (x, w, y), strides, pads = geometry
     size, taps, new_pads = [], [], []
     for axis, stride in enumerate(strides):
-        image_lead, kernel_lead = _leads(geometry, axis)
+        image_lead, kernel_lead = leads(geometry, axis)
         size.append(math.ceil((image_lead + x[1 + axis]) / stride))
         taps.append(math.ceil((kernel_lead + w[axis]) / stride))
         low = (pads[axis][0] + kernel_lead - image_lead) // stride
@@ -80,21 +128,19 @@ def block_geometry(geometry: Geometry) -> Geometry:
     return Geometry(((x[0], *size, channels), (*taps, channels, w[3]), y), (1, 1), tuple(new_pads))
 
 
-def _leads(geometry: Geometry, axis: int) -> Pair:
+def leads(geometry: Geometry, axis: int) -> Pair:
     """The zeros, ahead of the image or else of the kernel, that make the padding a whole number of blocks."""
     low, stride, taps = geometry.pads[axis][0], geometry.strides[axis], geometry.shapes[W][axis]
     return (0, -low % stride) if -low % stride <= -taps % stride else (low % stride, 0)
 
 
-def _on_blocks(form: Form, x: Array, w: Array, geometry: Geometry) -> Array:
-    blocks, strides = block_geometry(geometry), geometry.strides
-
-    def folded(array: Array, operand: int, first: int) -> Array:
-        shape, pads = blocks.shapes[operand], [(0, 0)] * 4
-        for axis, stride in enumerate(strides):
-            lead = _leads(geometry, axis)[operand]
-            pads[first + axis] = (lead, shape[first + axis] * stride - array.shape[first + axis] - lead)
-        split = (*shape[:first], shape[first], strides[0], shape[first + 1], strides[1], -1)
-        return jnp.pad(array, pads).reshape(split).swapaxes(first + 1, first + 2).reshape(shape)
-
-    return form(folded(x, X, 1), folded(w, W, 0), blocks)
+def _folded(geometry: Geometry, operand: int, array: Array) -> Array:
+    if operand == Y:
+        return array
+    shape, strides, pads = block_geometry(geometry).shapes[operand], geometry.strides, [(0, 0)] * 4
+    first = 1 if operand == X else 0
+    for axis, stride in enumerate(strides):
+        lead = leads(geometry, axis)[operand]
+        pads[first + axis] = (lead, shape[first + axis] * stride - array.shape[first + axis] - lead)
+    split = (*shape[:first], shape[first], strides[0], shape[first + 1], strides[1], -1)
+    return jnp.pad(array, pads).reshape(split).swapaxes(first + 1, first + 2).reshape(shape)

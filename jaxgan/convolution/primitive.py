@@ -17,7 +17,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from jaxgan.convolution import choice
-from jaxgan.convolution.forms import Form, Geometry, Pair, Shape, W, X, Y, direct, patches, solve
+from jaxgan.convolution.forms import Form, Geometry, Pair, Shape, W, X, Y, direct, known, patches
 
 
 def conv(x: Array, w: Array, strides: Pair, padding: str) -> Array:
@@ -58,7 +58,7 @@ def _compute(
     if choose and jax.export.is_symbolic_dim(geometry.shapes[X][0]):
         choose = choice.for_any_batch
     with jax.default_matmul_precision(precision):
-        return solve(direct if choose is None or is_empty else choose(unknown, geometry), a, b, unknown, geometry)
+        return (direct if choose is None or is_empty else choose(unknown, geometry))(a, b, unknown, geometry)
 
 
 def _compute_on_cpu(a: Array, b: Array, **params: Any) -> Array:
@@ -98,8 +98,8 @@ def _vmap(
 
 
 def _result_type(a: Any, b: Any, *, unknown: int, geometry: Geometry, **_: Any) -> Any:
-    known = [shape for index, shape in enumerate(geometry.shapes) if index != unknown]
-    if [a.shape, b.shape] != known or geometry.shapes[X][3] != geometry.shapes[W][2] or a.dtype != b.dtype:
+    shapes = [geometry.shapes[operand] for operand in known(unknown)]
+    if [a.shape, b.shape] != shapes or geometry.shapes[X][3] != geometry.shapes[W][2] or a.dtype != b.dtype:
         raise TypeError(f"These operands do not fit one convolution: {a} and {b}")
     return jax.core.ShapedArray(geometry.shapes[unknown], a.dtype)
 

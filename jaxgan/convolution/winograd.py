@@ -1,63 +1,107 @@
-"""Winograd's convolution at stride 1 (Lavin and Gray 2016), as matrix products with constant matrices.
+"""Winograd's convolution (Lavin and Gray 2016), as matrix products with constant matrices.
 
-Along one axis, a tile of m outputs of an r-tap kernel is a product of polynomials. Evaluated at m + r - 1 points, it
-takes that many multiplications in place of m * r. In float32 the relative error is about 5e-6.
+Along one axis, a tile of m pixels and an r-tap kernel meet m + r - 1 pixels of the other image, as in a product of
+polynomials. Evaluated at that many points, it takes as many multiplications in place of m * r. A stride's phases
+count as channels. In float32 the error is up to 3e-5 of the largest value, and usually a tenth of that.
+
+Each operand has one transform to the points, whose transpose leads back. So a layer's gradients share their transforms.
 """
 
 import math
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxgan.convolution.forms import Geometry, W, X, Y
+from jaxgan.convolution.forms import Geometry, Pair, W, X, Y, block_geometry, known, leads
+from jaxgan.convolution.tiles import cut, paste
 
-TILE = 4
-POINTS = np.array([0, 1, -1, 2, -2, 0.5, -0.5])  # and infinity; more would lose too many digits
-
-
-def winograd(x: Array, w: Array, geometry: Geometry) -> Array:
-    (x_down, w_down, y_down), (x_across, w_across, y_across) = (_matrices(geometry, axis) for axis in (0, 1))
-    batch, height, width, inputs = x.shape
-    outputs, tile_rows = w.shape[3], x_down.shape[1]
-
-    # With the pixels first, each transform is one product, and leaves its points where the next wants them.
-    x = x_down.swapaxes(0, 1).reshape(-1, height) @ x.transpose(1, 2, 0, 3).reshape(height, -1)
-    x = _each(x_across.reshape(-1, width), x.reshape(len(x), width, -1))
-    w = (jnp.asarray(np.kron(w_down, w_across)) @ w.reshape(-1, inputs * outputs)).reshape(-1, inputs, outputs)
-    w = jnp.broadcast_to(w, (tile_rows, *w.shape)).reshape(-1, inputs, outputs)
-    y = (x.reshape(len(w), -1, inputs) @ w).reshape(len(x), -1, batch * outputs)
-    y = _each(y_across.reshape(len(y_across), -1), y)
-    y = y_down.swapaxes(1, 2).reshape(len(y_down), -1) @ y.reshape(len(y), -1)
-    return y.reshape(len(y_down), len(y_across), batch, outputs).transpose(2, 0, 1, 3)
+POINTS = np.array([0, 1, -1, 2, -0.5, -2, 0.5])  # and infinity; more would lose too many digits
+PRODUCTS = {X: "pio,pto->pti", W: "pti,pto->pio", Y: "pti,pio->pto"}  # point, tile, input, output
 
 
-def cost(geometry: Geometry) -> float:
-    """In multiplications. The constants stand for memory traffic, and fit measurements on two Zen 5 cores."""
-    (batch, height, width, inputs), (*taps, _, outputs), (_, *size, _) = geometry.shapes
-    if max(taps) + TILE - 2 > len(POINTS):
-        return math.inf
-    points, tiles = math.prod(TILE + count - 1 for count in taps), [math.ceil(side / TILE) for side in size]
-    for_each_tile = inputs * outputs + (60 + height + width) * (inputs + outputs)
-    return points * (batch * math.prod(tiles) * for_each_tile + (70 + 30 * tiles[0]) * inputs * outputs)
+@dataclass(frozen=True)
+class Winograd:
+    """A form."""
+
+    overlapping: int  # X or Y: the image that is cut into the larger tiles
+    tile: Pair  # of the other
+
+    def __call__(self, a: Array, b: Array, unknown: int, geometry: Geometry) -> Array:
+        down, across = self._axes(geometry)
+        points = len(down[W].matrix) * len(across[W].matrix)
+        channels = [geometry.shapes[X][3] * math.prod(geometry.strides), geometry.shapes[W][3], geometry.shapes[Y][3]]
+
+        def matrix(operand: int) -> Array:
+            both = np.einsum("psi,qtj->pqstij", down[operand].matrix, across[operand].matrix)
+            return jnp.asarray(both.reshape(math.prod(both.shape[:4]), -1), "float32")
+
+        def pixels(operand: int) -> np.ndarray:
+            rows, columns = down[operand].pixels[:, None, :, None, :, None], across[operand].pixels[:, None, :, None]
+            both = np.where((rows >= 0) & (columns >= 0), rows * geometry.shapes[operand][2] + columns, -1)
+            return both.reshape(len(rows) * len(columns), -1)
+
+        def at_points(array: Array, operand: int) -> Array:
+            array, transform = array if operand == W else cut(array, pixels(operand)), matrix(operand)
+            return (transform @ array.reshape(transform.shape[1], -1)).reshape(points, -1, channels[operand])
+
+        found, back = jnp.einsum(PRODUCTS[unknown], *map(at_points, (a, b), known(unknown))), matrix(unknown).T
+        found, shape = back @ found.reshape(back.shape[1], -1), geometry.shapes[unknown]
+        return found.reshape(shape) if unknown == W else paste(found, pixels(unknown), shape)
+
+    def cost(self, geometry: Geometry) -> float:
+        """As `choice` counts it."""
+        down, across = self._axes(geometry)
+        (*taps, inputs, outputs), phases = geometry.shapes[W], math.prod(geometry.strides)
+        points = len(down[W].matrix) * len(across[W].matrix)
+        tiles = geometry.shapes[X][0] * down[Y].pixels.shape[1] * across[Y].pixels.shape[1]
+        cost = points * phases * inputs * outputs * (tiles + math.prod(taps) + 48)
+        for operand, count, channels in ((X, phases * tiles, inputs), (Y, tiles, outputs)):
+            places = len(down[operand].pixels) * len(across[operand].pixels)
+            cost += count * (channels * (points * places + 20 * points + 95 * places) + 560 * places)
+        return cost
+
+    def _axes(self, geometry: Geometry) -> list[tuple["Transform", ...]]:
+        return [_transforms(geometry, axis, self.overlapping, tile) for axis, tile in enumerate(self.tile)]
 
 
-def _each(matrix: np.ndarray, stack: Array) -> Array:
-    """`matrix @ stack`, for which XLA would transpose the stack."""
-    return np.broadcast_to(matrix, (len(stack), *matrix.shape)) @ stack
+def every(geometry: Geometry) -> list[Winograd]:
+    """The forms for which there are enough points."""
+    down, across = (range(1, len(POINTS) + 3 - taps) for taps in block_geometry(geometry).shapes[W][:2])
+    return [Winograd(overlapping, tile) for overlapping in (X, Y) for tile in product(down, across)]
 
 
-def _matrices(geometry: Geometry, axis: int) -> tuple[np.ndarray, ...]:
-    """The transforms of a whole axis, padding and all: (point, tile, input), (point, tap), (output, point, tile)."""
-    inputs, taps, outputs = geometry.shapes[X][1 + axis], geometry.shapes[W][axis], geometry.shapes[Y][1 + axis]
-    count, starts = TILE + taps - 1, np.arange(0, outputs, TILE)
+class Transform(NamedTuple):
+    """Of one operand, along one axis."""
+
+    matrix: np.ndarray  # (point, phase, place in a tile). Only the kernel's has more than one phase.
+    pixels: np.ndarray  # (place, tile, phase), with -1 for padding. Only an image has them.
+
+
+@cache
+def _transforms(geometry: Geometry, axis: int, overlapping: int, tile: int) -> tuple[Transform, ...]:
+    (x, w, y), stride, lead = geometry.shapes, geometry.strides[axis], leads(geometry, axis)[W]
+    taps, low = math.ceil(w[axis] / stride), geometry.pads[axis][0] + lead
+    count = tile + taps - 1
 
     def evaluating(coefficients: int) -> np.ndarray:
         return np.vstack([POINTS[: count - 1, None] ** np.arange(coefficients), np.eye(coefficients)[-1]])
 
-    def places(within: int, first: int, length: int) -> np.ndarray:
-        return (first + starts + np.arange(within)[:, None])[..., None] == np.arange(length)
+    def of_image(operand: int, length: int, phases: int, first: int) -> Transform:
+        matrix = np.linalg.inv(evaluating(count)).T if operand == overlapping else evaluating(tile)
+        pixels = first + (np.arange(matrix.shape[1])[:, None, None] + starts[:, None]) * phases + np.arange(phases)
+        inside = (pixels >= 0) & (pixels < length)
+        used = inside.any(axis=(1, 2))
+        return Transform(matrix[:, None, used], np.where(inside, pixels, -1)[used])
 
-    x = np.einsum("jp,jti->pti", np.linalg.inv(evaluating(count)), places(count, -geometry.pads[axis][0], inputs))
-    y = np.einsum("pj,jto->opt", evaluating(TILE), places(TILE, 0, outputs))
-    return tuple(matrix.astype(np.float32) for matrix in (x, evaluating(taps), y))
+    if overlapping == X:
+        starts, kernel, back = np.arange(0, y[1 + axis], tile), evaluating(taps), 0
+    else:  # a pixel of x meets the outputs behind it, so the kernel turns round
+        starts = np.arange(low // stride, math.ceil((low + x[1 + axis]) / stride), tile)
+        kernel, back = evaluating(taps)[:, ::-1], taps - 1
+    kernel = np.kron(kernel, np.eye(stride))[:, lead : lead + w[axis]].reshape(count, stride, -1)
+    return of_image(X, x[1 + axis], stride, -low), Transform(kernel, np.empty(0)), of_image(Y, y[1 + axis], 1, -back)

@@ -1,6 +1,7 @@
 """`init` and the one `train_step`. Both are pure and uncompiled."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,6 +10,7 @@ import optax
 from jax import Array, lax
 
 from jaxgan.errors import require
+from jaxgan.game.gradients import for_this_backend, norm
 from jaxgan.game.objective import Inputs, Outcome, augment_probability, objective
 from jaxgan.game.phases import PLAYERS, Phase
 from jaxgan.game.players import Batch, Game, Player, PlayerState, State, Tree
@@ -85,16 +87,14 @@ def train_step(
             inputs = _inputs(game, next(unused), key, shard)
         updated: dict[str, Any] = {}
         for name in phase.players:
-            gradient, outcome = shard.average(_gradient(name, game, phase, state, inputs, key, shard))
-            if jax.default_backend() == "cpu":
-                # Or XLA would sum a gradient's parts anew for each of its uses: an eighth of a step of tfgan_mnist.
-                gradient = lax.optimization_barrier(gradient)
+            differentiate = partial(_gradient, name, game, phase, state, inputs, key, shard)
+            gradient, outcome = shard.average(for_this_backend(differentiate, state))
             params, optimizer = _descend(getattr(game, name), getattr(state, name), gradient)
             updated[name] = PlayerState(params, outcome.stats, optimizer, outcome.terms)
             values[name] |= outcome.values
             metrics |= {f"{name}/{label}": value for label, value in values[name].items()}
             metrics[f"{name}/loss"] = getattr(game, name).loss(values[name])
-            metrics[f"{name}/gradient_norm"] = optax.tree.norm(gradient)
+            metrics[f"{name}/gradient_norm"] = norm(gradient)
             if game.adaptive and outcome.sureness is not None:
                 updated["augment_probability"] = game.adaptive.moved(augment_probability(game, state), outcome.sureness)
                 metrics["augment/sureness"] = outcome.sureness
@@ -128,7 +128,7 @@ def _gradient(
         found, outcome = gradient(params, name, game, phase, state, Inputs(batch, z, inputs.key), key, own)
         return optax.tree.add_scale(total, 1 / parts, found), outcome
 
-    # A loop, though that is slow on CPU: unrolled, XLA would hold every part's activations at once.
+    # A loop: unrolled, XLA would hold every part's activations at once.
     total, outcomes = lax.scan(add, optax.tree.zeros_like(params), jnp.arange(parts))
     return total, jax.tree.map(lambda x: x.mean(axis=0) if is_float(x) else x[0], outcomes)
 

@@ -1,5 +1,6 @@
 """`train_step` under pmap, on every device of every process."""
 
+import re
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -24,13 +25,13 @@ from jaxgan.settings import build
 
 AXIS = "devices"
 DETERMINISTIC = {"xla_gpu_deterministic_ops": True}
-exact_jit = partial(jax.jit, compiler_options=DETERMINISTIC)
 FASTER: dict[str, dict[str, Any]] = {
     "cpu": {
         # Spares copies of donated parameters: 5% of a step of tfgan_mnist on jax 0.10.
         "xla_cpu_copy_insertion_use_region_analysis": True,
-        # It rewrites two copies of a forward pass differently, and both are then computed: 12% of mlp_mnist.
-        "xla_disable_hlo_passes": "reshape-mover",
+        # The first and last make two copies of a pass differ, and both are then computed: a tenth of a step.
+        # The second drops optimisation barriers too early on jax 0.10: a fifth of a step of dcgan.
+        "xla_disable_hlo_passes": "reshape-mover,cse_barrier_expander,while-loop-invariant-code-motion",
     },
     "gpu": {
         # A whole call as one CUDA graph, in which independent kernels overlap: a quarter of a step on digits.
@@ -39,8 +40,13 @@ FASTER: dict[str, dict[str, Any]] = {
         "xla_gpu_graph_min_graph_size": 1,
     },
 }
-# How often one call can repeat its program. On CPU, gradients inside a loop are many times slower.
-MOST_REPEATS = {"cpu": 1, "accelerator": 256}
+MOST_REPEATS = 256  # of its program, in one call
+# On CPU, a convolution in any other layout takes ten times as long inside a loop. nn.Conv's gradients are such.
+SLOW_IN_A_LOOP = re.compile(r"dim_numbers = (?!\[b, 0, 1, f\]x\[0, 1, i, o\]->\[b, 0, 1, f\])")
+
+
+def exact_jit(function: Callable[..., Any]) -> Any:
+    return jax.jit(function, compiler_options=DETERMINISTIC | (FASTER["cpu"] if jax.default_backend() == "cpu" else {}))
 
 
 def describe_devices() -> str:
@@ -58,8 +64,7 @@ class Stepper:
         self._everywhere = NamedSharding(Mesh(np.array(jax.local_devices()), (AXIS,)), PartitionSpec())
         self._feed = Feed(dataset, experiment.batch_size, experiment.seed, self._everywhere)
         self._resident = _joined(self._feed.resident)
-        platform = "cpu" if jax.default_backend() == "cpu" else "accelerator"
-        self.most_repeats = 1 if self._feed.resident is None else MOST_REPEATS[platform]
+        self.most_repeats = 1 if self._feed.resident is None else MOST_REPEATS  # `prepare` may lower it
         self._compiler = ThreadPoolExecutor()
         self._compiled: dict[Program, Future[Any]] = {}
 
@@ -70,12 +75,14 @@ class Stepper:
 
     def prepare(self, state: State, steps: range) -> list[tuple[int, Program]]:
         """The programs of these steps, counting from 0. Traces those that are new, and starts to compile them."""
+        lowered = {} if self._compiled else self._settle_repeats(state)
         plan = [(step + 1, program) for step in steps for program in self._programs(step)]
         options = FASTER.get(jax.default_backend(), {}) | (DETERMINISTIC if self._experiment.deterministic else {})
         for _, program in plan:
             if program not in self._compiled:
+                ready = lowered.get(program) or self._lower(program, state)
                 # On another thread, since Python handles no signal while its main one is inside XLA.
-                self._compiled[program] = self._compiler.submit(self._lower(program, state).compile, options)
+                self._compiled[program] = self._compiler.submit(ready.compile, options)
         return plan
 
     def advance(
@@ -101,6 +108,15 @@ class Stepper:
         """Traces the first step, for which the state's shapes are enough."""
         for program in dict.fromkeys(self._programs(0)):
             self._lower(program, state)
+
+    def _settle_repeats(self, state: State) -> dict[Program, Any]:
+        """By the run's first step, wherever it resumes. Returns what it lowered, if that is of use."""
+        if self.most_repeats > 1 and jax.default_backend() == "cpu":
+            (program,) = self._programs(0)
+            if not SLOW_IN_A_LOOP.search((lowered := self._lower(program, state)).as_text()):
+                return {program: lowered}
+            self.most_repeats = 1
+        return {}
 
     def _programs(self, step: int) -> list[Program]:
         """Where a program cannot loop, each piece of a step is a call of its own."""
