@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 # The allocator settings that the jaxgan command makes for itself, given to every side.
-ALLOCATOR = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
+ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
 WARM_UP = 5  # steps: enough for kernels to be chosen and for CUDA graphs to be recorded
 
 

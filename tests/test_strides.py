@@ -12,7 +12,7 @@ from helpers import outcome, saved_state
 
 import jaxgan
 from jaxgan.networks import ConvDiscriminator
-from jaxgan.run import checkpoints, devices, logs, loop
+from jaxgan.run import checkpoints, compiling, devices, logs, loop
 
 CRITIC = ("updates.critic_steps=3", "checkpoint_every=100", "log_every=10")
 
@@ -98,6 +98,6 @@ def test_bfloat16_reaches_every_product_and_convolution():
     assert {eqn.invars[0].aval.dtype.name for eqn in products if eqn.outvars[0].aval.shape} == {"bfloat16"}
 
 
-@pytest.mark.parametrize("platform", devices.FASTER)
+@pytest.mark.parametrize("platform", compiling.FOR_STEPS)
 def test_xla_knows_every_option(platform):
-    assert jax.jit(lambda x: x + 1).lower(1).compile(devices.FASTER[platform] | devices.DETERMINISTIC)(1) == 2
+    assert jax.jit(lambda x: x + 1).lower(1).compile(compiling.FOR_STEPS[platform] | compiling.DETERMINISTIC)(1) == 2

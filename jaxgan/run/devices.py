@@ -1,6 +1,5 @@
 """`train_step` under pmap, on every device of every process."""
 
-import re
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -17,6 +16,7 @@ from jaxgan.data.dataset import Dataset
 from jaxgan.errors import InputError
 from jaxgan.game.players import State
 from jaxgan.game.step import Metrics, train_step
+from jaxgan.run.compiling import DETERMINISTIC, FOR_STEPS, is_slow_in_a_loop
 from jaxgan.run.experiment import Experiment
 from jaxgan.run.feed import Feed, take
 from jaxgan.run.processes import are_several
@@ -24,29 +24,7 @@ from jaxgan.run.programs import Piece, Program, Report, Table, pieces, repeat, s
 from jaxgan.settings import build
 
 AXIS = "devices"
-DETERMINISTIC = {"xla_gpu_deterministic_ops": True}
-FASTER: dict[str, dict[str, Any]] = {
-    "cpu": {
-        # Spares copies of donated parameters: 5% of a step of tfgan_mnist on jax 0.10.
-        "xla_cpu_copy_insertion_use_region_analysis": True,
-        # The first and last make two copies of a pass differ, and both are then computed: a tenth of a step.
-        # The second drops optimisation barriers too early on jax 0.10: a fifth of a step of dcgan.
-        "xla_disable_hlo_passes": "reshape-mover,cse_barrier_expander,while-loop-invariant-code-motion",
-    },
-    "gpu": {
-        # A whole call as one CUDA graph, in which independent kernels overlap: a quarter of a step on digits.
-        "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,DYNAMIC_SLICE_FUSION,CONVOLUTION,WHILE",  # noqa: E501
-        "xla_gpu_command_buffer_scheduling_mode": "CONCURRENT",
-        "xla_gpu_graph_min_graph_size": 1,
-    },
-}
 MOST_REPEATS = 256  # of its program, in one call
-# On CPU, a convolution in any other layout takes ten times as long inside a loop. nn.Conv's gradients are such.
-SLOW_IN_A_LOOP = re.compile(r"dim_numbers = (?!\[b, 0, 1, f\]x\[0, 1, i, o\]->\[b, 0, 1, f\])")
-
-
-def exact_jit(function: Callable[..., Any]) -> Any:
-    return jax.jit(function, compiler_options=DETERMINISTIC | (FASTER["cpu"] if jax.default_backend() == "cpu" else {}))
 
 
 def describe_devices() -> str:
@@ -77,7 +55,7 @@ class Stepper:
         """The programs of these steps, counting from 0. Traces those that are new, and starts to compile them."""
         lowered = {} if self._compiled else self._settle_repeats(state)
         plan = [(step + 1, program) for step in steps for program in self._programs(step)]
-        options = FASTER.get(jax.default_backend(), {}) | (DETERMINISTIC if self._experiment.deterministic else {})
+        options = FOR_STEPS.get(jax.default_backend(), {}) | (DETERMINISTIC if self._experiment.deterministic else {})
         for _, program in plan:
             if program not in self._compiled:
                 ready = lowered.get(program) or self._lower(program, state)
@@ -111,9 +89,9 @@ class Stepper:
 
     def _settle_repeats(self, state: State) -> dict[Program, Any]:
         """By the run's first step, wherever it resumes. Returns what it lowered, if that is of use."""
-        if self.most_repeats > 1 and jax.default_backend() == "cpu":
+        if self.most_repeats > 1:
             (program,) = self._programs(0)
-            if not SLOW_IN_A_LOOP.search((lowered := self._lower(program, state)).as_text()):
+            if not is_slow_in_a_loop(lowered := self._lower(program, state)):
                 return {program: lowered}
             self.most_repeats = 1
         return {}

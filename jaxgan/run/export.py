@@ -16,8 +16,8 @@ from jax import Array
 from jaxgan import files
 from jaxgan.errors import InputError, require
 from jaxgan.run.checkpoints import flatten
-from jaxgan.run.devices import exact_jit
 from jaxgan.run.folder import environment
+from jaxgan.run.repeated import Repeated
 from jaxgan.run.sampling import CHUNK, Sampler
 from jaxgan.run.trained import Generator, Run
 
@@ -90,8 +90,9 @@ def _programs(run: Run, examples: Callable[..., tuple[Array, Array]]) -> dict[st
     inputs = exported(run._inference.inputs, np.uint32(0), np.int32(0), np.float32(1))
     (batch,), (z, labels, noise) = jax.export.symbolic_shape("batch"), inputs.out_avals
     arguments = [jax.ShapeDtypeStruct((batch, *x.shape[1:]), x.dtype) for x in (z, labels)]
-    own, first = run.sample(CHUNK).astype(float), run._sampler.inputs(0, 0)
-    draws_noise = (run._sampler.generate(*first._replace(noise=first.noise + 1))[0] != own).any()
+    (first,) = run._sampler.inputs(0, range(1))
+    own, renoised = (x.astype(float) for x in run._sampler.images([first, first._replace(noise=first.noise + 1)]))
+    draws_noise = (renoised != own).any()
     # One at a time, unless the generator draws noise or couples its examples, and so needs the run's own chunks.
     for size in (1, CHUNK)[int(draws_noise) :]:
         generate = exported(
@@ -119,7 +120,7 @@ def _in_groups(examples: Callable[..., Any], size: int, z: Array, labels: Array,
 
 
 def _sampler(inputs: Any, generate: Any, conditional: bool) -> Sampler:
-    return Sampler(exact_jit(inputs.call), exact_jit(generate.call), conditional)
+    return Sampler(Repeated(inputs.call), Repeated(generate.call), conditional)
 
 
 def _read(path: Path, config: dict[str, Any]) -> Any:

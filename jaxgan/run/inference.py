@@ -1,6 +1,6 @@
 """An experiment's networks outside training: their weights in a checkpoint, and the programs that sample."""
 
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -15,8 +15,9 @@ from jaxgan.game.objective import heads
 from jaxgan.game.players import State, Tree
 from jaxgan.game.shard import derive, is_float, keys_at
 from jaxgan.run.checkpoints import Arrays, under, unflatten
-from jaxgan.run.devices import exact_jit
+from jaxgan.run.compiling import exact_jit
 from jaxgan.run.experiment import Experiment
+from jaxgan.run.repeated import Repeated
 from jaxgan.run.sampling import CHUNK, Inputs, Sampler
 from jaxgan.settings import build
 
@@ -63,11 +64,8 @@ class Inference:
         self._network, self._latent = build(experiment.generator.network), build(experiment.latent)
         self._pixels = build(experiment.pixels)
         self.can_truncate = hasattr(self._latent, "truncate")
-        self._draw, self._measure, self._generate = (
-            exact_jit(self.inputs),
-            exact_jit(self._statistics),
-            exact_jit(self.examples),
-        )
+        self._draw, self._generate = Repeated(self.inputs), Repeated(self.examples)
+        self._measure = Repeated(self._statistics)
 
     def restored(self, saved: Arrays) -> Weights:
         return unflatten(saved, self._like)
@@ -78,7 +76,7 @@ class Inference:
 
     def sampler(self, weights: Weights) -> Sampler:
         """Of weights that are `calibrated`."""
-        return Sampler(self._draw, partial(self._generate, weights), self._is_conditional)
+        return Sampler(self._draw, self._generate, self._is_conditional, (weights,))
 
     def calibrated(self, weights: Weights) -> Weights:
         """The weights, with batch statistics measured for them on fixed latents.
@@ -89,8 +87,8 @@ class Inference:
         weights = jax.device_put(weights, jax.local_devices()[0])
         if not weights.stats:
             return weights
-        found = [self._measure(weights, chunk) for chunk in range(MEASURING_CHUNKS)]
-        stats = jax.tree.map(lambda *xs: np.mean(xs, axis=0) if is_float(xs[0]) else xs[0], *jax.device_get(found))
+        found = self._measure([(np.int32(chunk),) for chunk in range(MEASURING_CHUNKS)], weights)
+        stats = jax.tree.map(lambda *xs: np.mean(xs, axis=0) if is_float(xs[0]) else xs[0], *found)
         return Weights(weights.params, jax.device_put(stats, jax.local_devices()[0]))
 
     def inputs(self, seed: Any, chunk: Any, truncation: Any) -> tuple[Array, Array, Array]:

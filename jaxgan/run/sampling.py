@@ -1,20 +1,19 @@
 """From a generator to images. Grids in training, and samples of runs and of exports, all come from here."""
 
-from collections.abc import Callable, Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
-from jax import Array
 
 from jaxgan import pictures
 from jaxgan.data.dataset import Dataset
 from jaxgan.errors import Diverged
+from jaxgan.run.repeated import Repeated
 
 CHUNK = 64  # images are always made this many at a time, so image i of a seed is the same whatever the count
-AHEAD = 16
 WALK_STOPS, WALK_FRAMES = 5, 16
 GRID_SIDE, POINTS = 10, 2_000
 
@@ -29,36 +28,32 @@ class Inputs(NamedTuple):
 
 @dataclass(frozen=True)
 class Sampler:
-    draw: Callable[..., Any]  # (seed, chunk, truncation) -> Inputs, whose labels follow the data's
-    generate: Callable[..., tuple[Array, Array]]  # (z, labels, noise) -> examples, and whether they are finite
+    draw: Repeated  # (seed, chunk, truncation) -> Inputs, whose labels follow the data's
+    generate: Repeated  # (*weights, z, labels, noise) -> examples, and whether they are finite
     is_conditional: bool
+    weights: tuple[Any, ...] = ()
 
-    def inputs(self, seed: int, chunk: int, label: Any = None, truncation: float = 1.0) -> Inputs:
-        """Of one chunk of a seed's images. `label` is one for all, or one for each."""
-        inputs = Inputs(*self.draw(np.uint32(seed), np.int32(chunk), np.float32(truncation)))
-        return inputs if label is None else inputs._replace(labels=np.resize(np.int32(label), CHUNK))
+    def inputs(self, seed: int, chunks: range, label: Any = None, truncation: float = 1.0) -> Iterator[Inputs]:
+        """Of these chunks of a seed's images. `label` is one for all, or one for each."""
+        drawn = self.draw((np.uint32(seed), np.int32(chunk), np.float32(truncation)) for chunk in chunks)
+        for index, (z, labels, noise) in enumerate(drawn):
+            yield Inputs(z, labels if label is None else _chunk(np.asarray(label, np.int32), index), noise)
 
     def images(self, inputs: Iterable[Inputs]) -> Iterator[np.ndarray]:
-        """Starts several chunks before it reads any, so that the device does not wait for the host."""
-        inputs = iter(inputs)
-        while started := [self.generate(*some) for some in islice(inputs, AHEAD)]:
-            for images, finite in jax.device_get(started):
-                if not finite:
-                    raise Diverged("The generator's samples are not finite.")
-                yield images
+        for images, finite in self.generate(inputs, *self.weights):
+            if not finite:
+                raise Diverged("The generator's samples are not finite.")
+            yield images
 
     def chunks(
         self, count: int, seed: int, label: Any = None, truncation: float = 1.0, z: np.ndarray | None = None
     ) -> Iterator[np.ndarray]:
         """`count` uint8 images, a chunk at a time: a seed's, or those of the latents `z`."""
-
-        def inputs(first: int) -> Inputs:
-            found = self.inputs(seed, first // CHUNK, label[first:] if np.ndim(label) else label, truncation)
-            return found if z is None else found._replace(z=np.resize(z[first : first + CHUNK], found.z.shape))
-
-        firsts = range(0, count, CHUNK)
-        for first, images in zip(firsts, self.images(map(inputs, firsts)), strict=True):
-            yield images[: count - first]
+        inputs = self.inputs(seed, range(math.ceil(count / CHUNK)), label, truncation)
+        if z is not None:
+            inputs = (found._replace(z=_chunk(z, index)) for index, found in enumerate(inputs))
+        for index, images in enumerate(self.images(inputs)):
+            yield images[: count - index * CHUNK]
 
     def picture(self, dataset: Dataset) -> np.ndarray:
         """From the same latents each time: a grid, with a class for each row if there are classes."""
@@ -70,12 +65,16 @@ class Sampler:
 
     def walk(self, count: int, seed: int, label: int | None, truncation: float) -> Iterator[np.ndarray]:
         """Frames of `count` images, whose latents move in straight lines round a loop that starts at `chunks`."""
-        size = -(-count // CHUNK)
-        stops = [
-            [self.inputs(seed, stop * size + c, label, truncation) for c in range(size)] for stop in range(WALK_STOPS)
-        ]
+        size = math.ceil(count / CHUNK)
+        drawn = self.inputs(seed, range(WALK_STOPS * size), label, truncation)
+        stops = [list(islice(drawn, size)) for _ in range(WALK_STOPS)]
         for starts, ends in zip(stops, [*stops[1:], stops[0]], strict=True):
-            for t in np.arange(WALK_FRAMES) / WALK_FRAMES:
+            for t in np.arange(WALK_FRAMES, dtype=np.float32) / WALK_FRAMES:
                 trios = zip(stops[0], starts, ends, strict=True)
                 moved = [first._replace(z=(1 - t) * a.z + t * b.z) for first, a, b in trios]
                 yield np.concatenate(list(self.images(moved)))[:count]
+
+
+def _chunk(array: np.ndarray, index: int) -> np.ndarray:
+    """Filled up by repeating it, as a single number is."""
+    return np.resize(array[index * CHUNK :][:CHUNK] if array.ndim else array, (CHUNK, *array.shape[1:]))

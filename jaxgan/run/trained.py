@@ -48,7 +48,7 @@ class Generator:
         """The latents from which `sample` makes its images."""
         self._check(count, seed)
         with self._modules():
-            return np.concatenate([self._sampler.inputs(seed, chunk).z for chunk in range(-(-count // CHUNK))])[:count]
+            return np.concatenate([found.z for found in self._sampler.inputs(seed, range(-(-count // CHUNK)))])[:count]
 
     def generate(self, z: np.ndarray, label: Label = None) -> np.ndarray:
         """As `sample`, from these latents."""

@@ -11,8 +11,9 @@ from jaxgan.description import describe, differences
 from jaxgan.errors import require
 from jaxgan.game.players import State
 from jaxgan.run import checkpoints
+from jaxgan.run.compiling import exact_jit
 from jaxgan.run.console import say, warn
-from jaxgan.run.devices import Stepper, describe_devices, exact_jit
+from jaxgan.run.devices import Stepper, describe_devices
 from jaxgan.run.experiment import Experiment
 from jaxgan.run.folder import NOT_TRAINING, RunFolder, Source
 from jaxgan.run.loop import Loop

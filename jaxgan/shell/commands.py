@@ -66,7 +66,7 @@ def _train(arguments: argparse.Namespace) -> None:
     from jaxgan.shell.dry_run import dry_run
 
     require(not (arguments.dry_run and arguments.distributed), "A dry run is one process. Leave out --distributed.")
-    process.step_in_turn()
+    process.keep_the_heap_small()
     with process.among_others(arguments.distributed) if arguments.distributed else nullcontext():
         (dry_run if arguments.dry_run else fit)(arguments.experiment, arguments.workdir, arguments.overrides)
 
@@ -74,7 +74,7 @@ def _train(arguments: argparse.Namespace) -> None:
 def _sweep(arguments: argparse.Namespace) -> None:
     from jaxgan.shell.sweep import sweep
 
-    process.step_in_turn()
+    process.keep_the_heap_small()
     sweep(
         arguments.experiment, arguments.workdir, arguments.grid, arguments.overrides, arguments.index, arguments.dry_run
     )
@@ -89,7 +89,7 @@ def _compare(arguments: argparse.Namespace) -> None:
 def _reproduce(arguments: argparse.Namespace) -> None:
     from jaxgan.shell.reproduce import reproduce
 
-    process.step_in_turn()
+    process.keep_the_heap_small()
     reproduce(arguments.name, arguments.workdir, arguments.overrides)
 
 

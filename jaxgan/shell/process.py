@@ -9,6 +9,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +27,17 @@ def tune() -> None:
             _cache_compilations(cache_root() / "compiled" / platform.node())
 
 
-def step_in_turn() -> None:
-    """On CPU, steps that overlap on two threads split the heap up, to several times the size that they need."""
+@cache
+def keep_the_heap_small() -> None:
+    """For training, whose steps each take one large block."""
     import jax
 
+    def return_the_compilers_memory(event: str, *_: Any, **__: Any) -> None:
+        if event.endswith("backend_compile_duration") and _is_glibc():
+            ctypes.CDLL(None).malloc_trim(0)
+
+    jax.monitoring.register_event_duration_secs_listener(return_the_compilers_memory)
+    # On CPU, steps that overlap on two threads split the heap up, to several times the size that they need.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
@@ -81,7 +89,11 @@ def _keep_freed_memory() -> None:
 
     The page faults that follow are a quarter to a half of a step on CPU.
     """
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max, arena_max = -1, -4, -8
-        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
+    if _is_glibc():
+        trim_threshold, mmap_max = -1, -4
+        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0)):
             ctypes.CDLL(None).mallopt(option, value)
+
+
+def _is_glibc() -> bool:
+    return platform.libc_ver()[0] == "glibc"

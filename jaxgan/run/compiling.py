@@ -1,0 +1,36 @@
+"""What XLA is told, and what it is spared."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+DETERMINISTIC = {"xla_gpu_deterministic_ops": True}
+# On jax 0.10 this pass drops optimisation barriers before they have any effect: a fifth of a step of dcgan.
+_DROPS_BARRIERS = "cse_barrier_expander"
+FOR_STEPS: dict[str, dict[str, Any]] = {
+    "cpu": {
+        # Spares copies of donated parameters: 5% of a step of tfgan_mnist on jax 0.10.
+        "xla_cpu_copy_insertion_use_region_analysis": True,
+        # The first two make copies of one computation differ, and all are then computed: a tenth of a step each.
+        "xla_disable_hlo_passes": f"reshape-mover,while-loop-invariant-code-motion,{_DROPS_BARRIERS}",
+    },
+    "gpu": {
+        # A whole call as one CUDA graph, in which independent kernels overlap: a quarter of a step on digits.
+        "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,DYNAMIC_SLICE_FUSION,CONVOLUTION,WHILE",  # noqa: E501
+        "xla_gpu_command_buffer_scheduling_mode": "CONCURRENT",
+        "xla_gpu_graph_min_graph_size": 1,
+    },
+}
+
+
+def exact_jit(function: Callable[..., Any]) -> Any:
+    options = {"xla_disable_hlo_passes": _DROPS_BARRIERS} if jax.default_backend() == "cpu" else DETERMINISTIC
+    return jax.jit(function, compiler_options=options)
+
+
+def is_slow_in_a_loop(lowered: Any) -> bool:
+    """On CPU, a convolution in any but one layout takes ten times as long there. nn.Conv's gradients are such."""
+    other_layout = r"dim_numbers = (?!\[b, 0, 1, f\]x\[0, 1, i, o\]->\[b, 0, 1, f\])"
+    return jax.default_backend() == "cpu" and bool(re.search(other_layout, lowered.as_text()))
