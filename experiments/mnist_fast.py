@@ -1,35 +1,27 @@
-"""Digits as soon as two CPU cores can make them: near the quality of `tfgan_mnist`, in an eighth of its time.
+"""Digits as soon as two CPU cores can make them: better than those of `tfgan_mnist`, in an eighth of its time.
 
 Ours, tuned for the Fréchet distance in the bundled classifier's features. The networks are small, the loss needs no
-second derivative, and one pass of the generator serves both updates. Smoothed targets and a slower discriminator
-keep the game steady at a high rate, which then falls.
+second derivative, and one pass of the generator serves both updates. Spectral normalisation, and Adam without
+momentum, keep the game steady at a high rate, which then falls.
 
     jaxgan train mnist_fast
 
-Expect digits of all ten kinds, some of them malformed. For better ones, widen the networks and lengthen the rates.
+Expect digits of all ten kinds, some of them malformed. For better ones, widen the networks and lengthen the rate.
 """
 
-from functools import partial
-
-import flax.linen as nn
 import optax
 
 from jaxgan import Alternating, Call, Evaluation, Experiment, Normal, Player, losses
-from jaxgan.networks import ConvDiscriminator, ConvGenerator
+from jaxgan.networks import ImageDiscriminator, ImageGenerator
 
-
-def adam(first_rate: float) -> Call:
-    rate = Call(optax.linear_schedule, init_value=first_rate, end_value=2e-4, transition_steps=4_000)
-    return Call(optax.adam, learning_rate=rate, b1=0.5, b2=0.99)
-
+rate = Call(optax.linear_schedule, init_value=4e-3, end_value=4e-4, transition_steps=4_000)
+adam = Call(optax.adam, learning_rate=rate, b1=0.0, b2=0.99)
 
 experiment = Experiment(
     data="mnist",
-    generator=Player(ConvGenerator(channels=(32, 16, 8), dense=128), adam(2e-3)),
-    discriminator=Player(
-        ConvDiscriminator(channels=(8, 16), dense=128, activation=nn.leaky_relu, norm="layer"), adam(1e-3)
-    ),
-    loss=partial(losses.non_saturating, real_target=0.9),
+    generator=Player(ImageGenerator(width=16), adam),
+    discriminator=Player(ImageDiscriminator(width=16), adam),
+    loss=losses.hinge,
     latent=Normal(32),
     updates=Alternating(fresh=False),
     ema=0.997,

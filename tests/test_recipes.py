@@ -93,8 +93,8 @@ SIZES = {
     "goodfellow_1d": ((1,), dense(1, 4) + dense(1 + 4, 1), dense(1, 32, 32, 1)),
     "mnist_fast": (
         DIGIT,
-        32 * 128 + 128 * 1568 + convolutions(4, 32, 16, 8, 1) + 2 * (128 + 1568 + 16 + 8) + 1,
-        convolutions(4, 1, 8, 16) + 8 + 16 + 784 * 128 + 2 * 128 + dense(128, 1),
+        32 * 4 * 4 * 64 + convolutions(4, 64, 32, 16, 1) + 2 * (64 + 32 + 16) + 1,
+        convolutions(4, 1, 16, 32, 64) + 16 + 32 + 64 + dense(4 * 4 * 64, 1),
     ),
     "infogan_mnist": (DIGIT, SMALL_GENERATOR + (12 + 6) * 256, SMALL_CRITIC + dense(256, 12)),
     "acgan_mnist": (DIGIT, SMALL_GENERATOR + (10 + 32) * 256, SMALL_CRITIC + dense(256, 10)),
@@ -152,7 +152,8 @@ def narrowed(generator, discriminator=None):
 
 
 SMALL = {
-    **dict.fromkeys(["quickstart", "tfgan_mnist", "mnist_fast"], narrowed("dense=8 channels=4,2")),
+    **dict.fromkeys(["quickstart", "tfgan_mnist"], narrowed("dense=8 channels=4,2")),
+    "mnist_fast": narrowed("width=2"),
     **dict.fromkeys(["mlp_mnist", "wgan_mlp", "wgan_gp_toy"], narrowed("hidden=8")),
     **dict.fromkeys(["dcgan", "wgan_dcgan"], narrowed("channels=4,2")),
     "cdcgan_mnist": narrowed("dense=8 channels=2", "dense=8 channels=2,2"),

@@ -50,7 +50,7 @@ class FlaxCritic(nn.Module):
 
 
 @pytest.mark.parametrize(("network", "loops"), [(FlaxCritic(), False), (ConvDiscriminator((8, 8), 4), True)])
-def test_a_cpu_loops_unless_a_convolution_would_be_slow_there(network, loops):
+def test_a_cpu_loops_unless_a_convolution_would_be_slow_there(monkeypatch, network, loops):
     from jaxgan.experiments.mnist_fast import experiment
 
     np.save("images.npy", np.random.RandomState(0).randint(0, 256, (40, 16, 16, 1), "uint8"))
@@ -58,8 +58,9 @@ def test_a_cpu_loops_unless_a_convolution_would_be_slow_there(network, loops):
         experiment, data="images.npy", discriminator=replace(experiment.discriminator, network=network)
     )
     stepper = devices.Stepper(experiment, dataset := experiment.load_data())
-    stepper.prepare(jax.eval_shape(lambda: experiment.initial_state(dataset, 0)), range(0))
-    assert (stepper.most_repeats > 1) == (loops or jax.default_backend() != "cpu")
+    monkeypatch.setattr(stepper._compiler, "submit", lambda *_: None)
+    ((_, kind),) = stepper.prepare(jax.eval_shape(lambda: experiment.initial_state(dataset, 0)), range(1))
+    assert (kind.room > 1) == (loops or jax.default_backend() != "cpu")
 
 
 def test_a_nan_inside_a_call_is_named_by_its_step(tiny, cli, monkeypatch):

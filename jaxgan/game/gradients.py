@@ -1,6 +1,7 @@
 """Fewer passes over large dense kernels on CPU, where a small batch leaves a step bound by memory.
 
-Together these save a fifth of a step of tfgan_mnist. They change results only by rounding.
+Together these save a fifth of a step of tfgan_mnist. They change results only by rounding. Products inside
+a loop or a nested jit, as with microbatches, are left as they are.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -74,7 +75,8 @@ def _is_large(array: Any, least: int = 0) -> bool:
 
 def _kernel_first(slopes: Array, kernel: Array) -> Array:
     """`slopes @ kernel.T`, for which XLA would first copy the kernel."""
-    return lax.optimization_barrier(kernel @ slopes.reshape(-1, kernel.shape[1]).T).T.reshape(*slopes.shape[:-1], -1)
+    turned = lax.optimization_barrier(kernel @ slopes.reshape(-1, kernel.shape[1]).T)
+    return turned.T.reshape(*slopes.shape[:-1], len(kernel))
 
 
 def _one_product(lefts: Sequence[Array], rights: Sequence[Array], others: Sequence[Array]) -> Array:

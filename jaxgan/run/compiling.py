@@ -33,4 +33,7 @@ def exact_jit(function: Callable[..., Any]) -> Any:
 def is_slow_in_a_loop(lowered: Any) -> bool:
     """On CPU, a convolution in any but one layout takes ten times as long there. nn.Conv's gradients are such."""
     other_layout = r"dim_numbers = (?!\[b, 0, 1, f\]x\[0, 1, i, o\]->\[b, 0, 1, f\])"
-    return jax.default_backend() == "cpu" and bool(re.search(other_layout, lowered.as_text()))
+    if jax.default_backend() != "cpu":
+        return False
+    # Without its large constants, which in an export are all the weights.
+    return bool(re.search(other_layout, lowered.compiler_ir().operation.get_asm(large_elements_limit=16)))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -27,6 +27,13 @@ AXIS = "devices"
 MOST_REPEATS = 256  # of its program, in one call
 
 
+class Kind(NamedTuple):
+    """Of a call to the devices."""
+
+    program: Program
+    room: int  # for so many repeats
+
+
 def describe_devices() -> str:
     processes = f" in {jax.process_count()} processes" * are_several()
     return f"{jax.device_count()} x {jax.local_devices()[0].device_kind}{processes}"
@@ -42,25 +49,23 @@ class Stepper:
         self._everywhere = NamedSharding(Mesh(np.array(jax.local_devices()), (AXIS,)), PartitionSpec())
         self._feed = Feed(dataset, experiment.batch_size, experiment.seed, self._everywhere)
         self._resident = _joined(self._feed.resident)
-        self.most_repeats = 1 if self._feed.resident is None else MOST_REPEATS  # `prepare` may lower it
+        self.most_repeats = 1 if self._feed.resident is None else MOST_REPEATS
         self._compiler = ThreadPoolExecutor()
-        self._compiled: dict[Program, Future[Any]] = {}
+        self._kinds: dict[Program, list[Kind]] = {}  # of the calls that make each kind of step
+        self._compiled: dict[Kind, Future[Any]] = {}
 
     def start(self, state: State) -> State:
         """Puts a state on the devices, and winds the data on to its step."""
         self._feed.wind(stream for step in range(int(state.step)) for stream in streams(pieces(self._updates(step))))
         return jax.device_put(state, self._everywhere)
 
-    def prepare(self, state: State, steps: range) -> list[tuple[int, Program]]:
-        """The programs of these steps, counting from 0. Traces those that are new, and starts to compile them."""
-        lowered = {} if self._compiled else self._settle_repeats(state)
-        plan = [(step + 1, program) for step in steps for program in self._programs(step)]
-        options = FOR_STEPS.get(jax.default_backend(), {}) | (DETERMINISTIC if self._experiment.deterministic else {})
-        for _, program in plan:
-            if program not in self._compiled:
-                ready = lowered.get(program) or self._lower(program, state)
-                # On another thread, since Python handles no signal while its main one is inside XLA.
-                self._compiled[program] = self._compiler.submit(ready.compile, options)
+    def prepare(self, state: State, steps: range) -> list[tuple[int, Kind]]:
+        """The calls of these steps, counting from 0. Traces those that are new, and starts to compile them."""
+        plan = []
+        for step in steps:
+            if (whole := pieces(self._updates(step))) not in self._kinds:
+                self._kinds[whole] = self._start_compiling(whole, state)
+            plan += [(step + 1, kind) for kind in self._kinds[whole]]
         return plan
 
     def advance(
@@ -68,15 +73,15 @@ class Stepper:
     ) -> tuple[State, list[Report]]:
         """Starts these steps, which consume `state`. If `wait` raises, the state is still whole."""
         plan = self.prepare(state, steps)
-        groups = [(program, [step for step, _ in group]) for program, group in groupby(plan, lambda pair: pair[1])]
-        compiled = {program: wait(self._compiled[program]) for program in dict(groups)}
+        groups = [(kind, [step for step, _ in group]) for kind, group in groupby(plan, lambda pair: pair[1])]
+        compiled = {kind: wait(self._compiled[kind]) for kind in dict(groups)}
         reports: list[Report] = []
         state = _joined(state)
-        for program, repeats in groups:
-            for first in range(0, len(repeats), self.most_repeats):
-                some = repeats[first : first + self.most_repeats]
-                drawn = _joined(self._feed.draw(streams(program), len(some), self.most_repeats), AXIS)
-                state, table = compiled[program](state, self._resident, drawn, _joined(np.int32(len(some))))
+        for kind, repeats in groups:
+            for first in range(0, len(repeats), kind.room):
+                some = repeats[first : first + kind.room]
+                drawn = _joined(self._feed.draw(streams(kind.program), len(some), kind.room), AXIS)
+                state, table = compiled[kind](state, self._resident, drawn, _joined(np.int32(len(some))))
                 # Simulated CPU devices deadlock when some tens of calls are queued.
                 jax.block_until_ready([report.table for report in reports[-4:-3]])
                 reports.append(Report(some, table))
@@ -84,24 +89,22 @@ class Stepper:
 
     def check(self, state: State) -> None:
         """Traces the first step, for which the state's shapes are enough."""
-        for program in dict.fromkeys(self._programs(0)):
-            self._lower(program, state)
+        self._lower(Kind(pieces(self._updates(0)), 1), state)
 
-    def _settle_repeats(self, state: State) -> dict[Program, Any]:
-        """By the run's first step, wherever it resumes. Returns what it lowered, if that is of use."""
-        if self.most_repeats > 1:
-            (program,) = self._programs(0)
-            if not is_slow_in_a_loop(lowered := self._lower(program, state)):
-                return {program: lowered}
-            self.most_repeats = 1
-        return {}
+    def _start_compiling(self, whole: Program, state: State) -> list[Kind]:
+        """Where a step cannot loop, each piece of it is a call of its own."""
+        options = FOR_STEPS.get(jax.default_backend(), {}) | (DETERMINISTIC if self._experiment.deterministic else {})
+        looped = Kind(whole, self.most_repeats)
+        if looped.room > 1 and not is_slow_in_a_loop(lowered := self._lower(looped, state)):
+            kinds, new = [looped], {looped: lowered}
+        else:
+            kinds = [Kind((piece,), 1) for piece in whole]
+            new = {kind: self._lower(kind, state) for kind in dict.fromkeys(kinds) if kind not in self._compiled}
+        # On another thread, since Python handles no signal while its main one is inside XLA.
+        self._compiled |= {kind: self._compiler.submit(lowered.compile, options) for kind, lowered in new.items()}
+        return kinds
 
-    def _programs(self, step: int) -> list[Program]:
-        """Where a program cannot loop, each piece of a step is a call of its own."""
-        whole = pieces(self._updates(step))
-        return [whole] if self.most_repeats > 1 else [(piece,) for piece in whole]
-
-    def _lower(self, program: Program, state: State) -> Any:
+    def _lower(self, kind: Kind, state: State) -> Any:
         experiment = self._experiment
         # XLA computes a repeated pass only once, unless it holds a collective, as batch normalisation's does.
         axis = AXIS if jax.device_count() > 1 else None
@@ -113,10 +116,10 @@ class Stepper:
             return train_step(experiment, piece.phases, state, batches, axis=axis, ends_step=piece.ends_step)
 
         def call(state: State, resident: Any, drawn: Any, count: Array) -> tuple[State, Table]:
-            return repeat(partial(play, resident), program, state, drawn, count)
+            return repeat(partial(play, resident), kind.program, state, drawn, count)
 
         mapped = jax.pmap(call, AXIS, in_axes=(None, None, 0, None), out_axes=None, donate_argnums=0)
-        drawn = self._feed.like(len(streams(program)), self.most_repeats)
+        drawn = self._feed.like(len(streams(kind.program)), kind.room)
         return mapped.lower(state, self._feed.resident, drawn, np.int32(1))
 
 

@@ -34,7 +34,7 @@ class Repeated:
 
     def _choose_room(self, shared: Any, own: Any) -> int:
         size = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(self._function.eval_shape(*shared, *own)))
-        room = int(np.clip(MOST_BYTES // size, 1, MOST_IN_A_CALL))
+        room = int(np.clip(MOST_BYTES // max(size, 1), 1, MOST_IN_A_CALL))
         return 1 if is_slow_in_a_loop(self._call.lower(shared, _stacked([own], room), np.int32(1))) else room
 
     def _loop(self, shared: Any, stacked: Any, count: Array) -> Any:

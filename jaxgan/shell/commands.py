@@ -97,6 +97,7 @@ def _sample(arguments: argparse.Namespace) -> None:
     from jaxgan.shell.api import load
     from jaxgan.shell.save_samples import save_samples
 
+    process.share_one_heap()
     open_run = partial(load, arguments.run, checkpoint=arguments.checkpoint, raw=arguments.raw)
     save_samples(open_run, arguments.out, arguments.count, arguments.seed, arguments.label, arguments.truncation)
 
@@ -110,6 +111,7 @@ def _export(arguments: argparse.Namespace) -> None:
 
 
 def _eval(arguments: argparse.Namespace) -> None:
+    process.share_one_heap()
     weights = f"features.{'model' if arguments.features == 'dinov2' else 'weights'}={arguments.weights}"
     overrides = [*arguments.overrides, weights] if arguments.weights else arguments.overrides
     chosen = {name: getattr(arguments, name) for name in ("features", "metrics", "count", "seed", "checkpoint")}

@@ -17,6 +17,7 @@ from jaxgan.errors import Diverged, InputError, Stopped
 from jaxgan.files import cache_root
 
 SILENCE_SECONDS = 60  # after which the others take a process for dead
+TRIM_THRESHOLD, MMAP_MAX, ARENA_MAX = -1, -4, -8  # glibc's options
 
 
 def tune() -> None:
@@ -39,6 +40,14 @@ def keep_the_heap_small() -> None:
     jax.monitoring.register_event_duration_secs_listener(return_the_compilers_memory)
     # On CPU, steps that overlap on two threads split the heap up, to several times the size that they need.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+
+def share_one_heap() -> None:
+    """For commands that compute off the main thread, whose own heap would not keep a block of over 64 MB.
+
+    In training, small blocks would then pin the step's large one, and it would be held twice.
+    """
+    _set_in_malloc(ARENA_MAX, 1)
 
 
 @contextmanager
@@ -89,10 +98,13 @@ def _keep_freed_memory() -> None:
 
     The page faults that follow are a quarter to a half of a step on CPU.
     """
+    _set_in_malloc(TRIM_THRESHOLD, 2**31 - 1)
+    _set_in_malloc(MMAP_MAX, 0)
+
+
+def _set_in_malloc(option: int, value: int) -> None:
     if _is_glibc():
-        trim_threshold, mmap_max = -1, -4
-        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0)):
-            ctypes.CDLL(None).mallopt(option, value)
+        ctypes.CDLL(None).mallopt(option, value)
 
 
 def _is_glibc() -> bool:
