@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 
 from jaxgan import files
 from jaxgan.errors import InputError, require
@@ -30,6 +29,13 @@ class Checkpoint(NamedTuple):
     step: int
     arrays: Arrays
     source: Any  # says which code these weights were trained with, since the run's may change after them
+
+
+def orbax() -> Any:
+    """Slow to import, and so left until training compiles, or a checkpoint is opened."""
+    import orbax.checkpoint
+
+    return orbax.checkpoint
 
 
 def flatten(tree: Any) -> Arrays:
@@ -157,7 +163,7 @@ def _checksum(checkpoint: Path, contents: dict[str, Any]) -> int:
 
 @contextmanager
 def _checkpointer() -> Iterator[Any]:
-    logger = logging.getLogger("absl")
+    ocp, logger = orbax(), logging.getLogger("absl")
     level = logger.level
     logger.setLevel(logging.CRITICAL)  # Orbax logs pages of traceback for an error that it also raises
     try:

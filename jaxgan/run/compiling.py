@@ -25,9 +25,20 @@ FOR_STEPS: dict[str, dict[str, Any]] = {
 }
 
 
-def exact_jit(function: Callable[..., Any]) -> Any:
+def step_options(deterministic: bool) -> dict[str, Any]:
+    # Level 3 takes longer to compile, and its code takes 9% longer on mnist_fast.
+    return FOR_STEPS.get(jax.default_backend(), {}) | _level(2) | (DETERMINISTIC if deterministic else {})
+
+
+def exact_jit(function: Callable[..., Any], runs_once: bool = False) -> Any:
     options = {"xla_disable_hlo_passes": _DROPS_BARRIERS} if jax.default_backend() == "cpu" else DETERMINISTIC
-    return jax.jit(function, compiler_options=options)
+    return jax.jit(function, compiler_options=options | _level(1 if runs_once else 2))
+
+
+def _level(level: int) -> dict[str, Any]:
+    """How hard LLVM works at code for a CPU, unless JAX was told to have it work less."""
+    is_ours = jax.default_backend() == "cpu" and not jax.config.values.get("jax_disable_most_optimizations")
+    return {"xla_backend_optimization_level": level} if is_ours else {}
 
 
 def is_slow_in_a_loop(lowered: Any) -> bool:

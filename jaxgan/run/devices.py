@@ -16,7 +16,7 @@ from jaxgan.data.dataset import Dataset
 from jaxgan.errors import InputError
 from jaxgan.game.players import State
 from jaxgan.game.step import Metrics, train_step
-from jaxgan.run.compiling import DETERMINISTIC, FOR_STEPS, is_slow_in_a_loop
+from jaxgan.run.compiling import is_slow_in_a_loop, step_options
 from jaxgan.run.experiment import Experiment
 from jaxgan.run.feed import Feed, take
 from jaxgan.run.processes import are_several
@@ -93,7 +93,7 @@ class Stepper:
 
     def _start_compiling(self, whole: Program, state: State) -> list[Kind]:
         """Where a step cannot loop, each piece of it is a call of its own."""
-        options = FOR_STEPS.get(jax.default_backend(), {}) | (DETERMINISTIC if self._experiment.deterministic else {})
+        options = step_options(self._experiment.deterministic)
         looped = Kind(whole, self.most_repeats)
         if looped.room > 1 and not is_slow_in_a_loop(lowered := self._lower(looped, state)):
             kinds, new = [looped], {looped: lowered}

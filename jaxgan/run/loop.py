@@ -62,6 +62,7 @@ class Loop:
     def prepare(self) -> None:
         self.stepper.prepare(self.state, range(self.step, self.step + 1))
         self.inference.check()
+        checkpoints.orbax()  # now, so that a broken install loses no work
         stats = checkpoints.flatten([self.state.generator.stats, self.state.discriminator.stats])
         if self.experiment.microbatches > 1 and any(path[-1] == "var" for path in stats):
             size = self.experiment.batch_size // self.experiment.microbatches

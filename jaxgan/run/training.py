@@ -70,7 +70,7 @@ def _follow(experiment: Experiment, dataset: Dataset, team: Team) -> None:
 
 def _initial(experiment: Experiment, dataset: Dataset) -> Any:
     """The first state, as a function of the seed, so that all seeds share one compiled program."""
-    return exact_jit(partial(experiment.initial_state, dataset))
+    return exact_jit(partial(experiment.initial_state, dataset), runs_once=True)
 
 
 def _first_state(experiment: Experiment, dataset: Dataset, folder: RunFolder) -> tuple[State, Transfer | None]:
