@@ -6,7 +6,7 @@ it begins to know the data by heart. Nothing is mirrored, since that would spoil
     jaxgan train images data=~/photos
     jaxgan train images data=~/photos image_size=128 steps=1e5 flip=True
 
-At 32x32 it takes about 15 minutes on two CPU cores. Expect clear clothes or digits by then, and of photographs the
+At 32x32 it takes under 10 minutes on two CPU cores. Expect clear clothes or digits by then, and of photographs the
 colours and the rough shapes. Those go on improving with more steps.
 """
 

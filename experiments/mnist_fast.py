@@ -1,4 +1,4 @@
-"""Digits as soon as two CPU cores can make them: better than those of `tfgan_mnist`, in an eighth of its time.
+"""Digits as soon as two CPU cores can make them: a better score than that of `tfgan_mnist`, in an eighth of its time.
 
 Ours, tuned for the Fréchet distance in the bundled classifier's features. The networks are small, the loss needs no
 second derivative, and one pass of the generator serves both updates. Spectral normalisation, and Adam without

@@ -19,8 +19,9 @@ LARGE = 2**20  # numbers in a kernel that no core's own cache holds
 
 
 def norm(gradient: Tree) -> Array:
-    # Flattened, or XLA would store the squares to share them with Adam.
-    return optax.tree.norm(jax.tree.map(jnp.ravel, gradient))
+    if jax.default_backend() == "cpu":  # or XLA would store the squares, to share them with Adam
+        gradient = jax.tree.map(jnp.ravel, gradient)
+    return optax.tree.norm(gradient)
 
 
 def for_this_backend(differentiate: Callable[[], Any], state: State) -> Any:

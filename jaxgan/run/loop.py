@@ -103,7 +103,8 @@ class Loop:
                 self.state, reports = self.stepper.advance(self.state, self.team.next_steps(steps), wait)
             self.step = steps.stop
             self.unread.append(reports)
-            self.read(leave=1)  # one stride behind, so that the devices never wait for the host
+            # While the devices are busy, one stride behind, so that they never wait for the host.
+            self.read(leave=int(not all(values.is_ready() for values in reports[-1].table.values())))
             if self.due(self.experiment.checkpoint_every):
                 self.save()
             self.watch()
@@ -145,8 +146,8 @@ class Loop:
             metrics = {name: value for report in reports for name, value in report.read(step, self.diagnostics).items()}
             self.progress.reach(step)
             if self.due(self.experiment.log_every, step):
-                self.log.add(step, metrics)
                 self.progress.report(step, metrics)
+                self.log.add(step, metrics)
 
     def save(self) -> None:
         self.read()
