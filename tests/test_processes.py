@@ -18,7 +18,7 @@ process.SILENCE_SECONDS = 10
 {}
 commands.main()
 """
-STREAMING, LOOPING = "feed.MOST_RESIDENT_ON_CPU = 0", "devices.MOST_REPEATS = 4"
+STREAMING = "feed.MOST_RESIDENT_ON_CPU = 0"
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_they_stop_together_outlive_a_kill_and_end_as_one_process_does(tiny, cli
     assert leader.returncode in (1, -signal.SIGABRT)  # as it notices at a meeting, or JAX does by the silence
 
     steps = f"steps={checkpoints.steps(Path('two/checkpoints'))[-1] + 9}"
-    both = pair(*train, "two", steps, setup=LOOPING)
+    both = pair(*train, "two", steps)
     cli("train", *train, "one", steps)
     assert "Finished" in "".join(map(finish, both))
     assert_close("one", "two")

@@ -104,7 +104,7 @@ class Loop:
             self.step = steps.stop
             self.unread.append(reports)
             # While the devices are busy, one stride behind, so that they never wait for the host.
-            self.read(leave=int(not all(values.is_ready() for values in reports[-1].table.values())))
+            self.read(leave=int(not jax.tree.leaves(reports[-1].table)[0].is_ready()))
             if self.due(self.experiment.checkpoint_every):
                 self.save()
             self.watch()
