@@ -4,7 +4,7 @@
     jaxgan reproduce small_data/flowers
     jaxgan reproduce small_data/flowers data=~/photos
 
-Each run takes about 15 minutes on two CPU cores. The flowers' default source needs jaxgan's `tensorflow` extra.
+Each run takes up to 15 minutes on two CPU cores. The flowers' default source needs jaxgan's `tensorflow` extra.
 """
 
 from dataclasses import replace
