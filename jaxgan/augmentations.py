@@ -11,26 +11,37 @@ from jaxgan.errors import require
 
 @dataclass(frozen=True)
 class DiffAugment:
-    """Zhao et al. 2020, for pixels from -1 to 1. Each change is made with the given probability, on its own.
+    """Zhao et al. 2020. Each change is made with the given probability, on its own.
 
     Attributes:
         colour: the strength of the changes in brightness, saturation and contrast.
         translation: the farthest shift, as a share of the side.
         cutout: the side of the rectangle that is blanked, as a share of the image's.
+        value_range: the values of black and white. None stands for the experiment's `pixels`, or else -1 and 1.
     """
 
     colour: float = 1.0
     translation: float = 0.125
     cutout: float = 0.5
+    value_range: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
+        for name in ("colour", "translation", "cutout"):
+            value = getattr(self, name)
             require(
                 isinstance(value, int | float) and 0 <= value <= 1, f"DiffAugment's {name} is a number from 0 to 1."
             )
 
     def __call__(self, key: Array, image: Array, probability: Array | float) -> Array:
         require(image.ndim == 3, "DiffAugment takes images, and the data is vectors. Set augment=None.")
+        if self.value_range is None:
+            return self._changed(key, image, probability)
+        black, white = self.value_range
+        grey, half = (black + white) / 2, (white - black) / 2
+        return self._changed(key, (image - grey) / half, probability) * half + grey
+
+    def _changed(self, key: Array, image: Array, probability: Array | float) -> Array:
+        """For pixels from -1 to 1."""
         chances, draws = jax.random.uniform(key, (2, 7))
         is_made, sides = chances < probability, jnp.array(image.shape[:2])
         if self.colour:

@@ -9,12 +9,16 @@ import sysconfig
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePath
+from types import CellType
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jaxgan.settings import Setting, children, is_dataclass, is_function, is_plain
+
+_NEEDED = ("jaxgan", "jax", "jaxlib", "flax", "optax", "orbax", "numpy")  # libraries, even in a checkout of their own
+_GENERATED = ("pybind11_builtins", "nanobind", "_cython")  # the homes of compiled libraries' types
 
 
 class Entry(NamedTuple):
@@ -27,15 +31,23 @@ class Entry(NamedTuple):
         return self.path.partition(".")[0]
 
 
-def describe(node: Any, prefix: str = "", chosen: bool = True, above: tuple[int, ...] = ()) -> Iterator[Entry]:
+def describe(node: Any) -> Iterator[Entry]:
     """Every setting under a node, by dotted path. Functions and objects stand as their qualified names."""
+    for path, value, chosen in walk(node):
+        # Text in a captured object, such as parsed arguments, may be a key or a path that training never reads.
+        is_private = isinstance(value, str | PurePath) and "<" in path.rpartition(".")[0]
+        yield Entry(path, _hashed(str(value)) if is_private else as_json(value), chosen)
+
+
+def walk(node: Any, prefix: str = "", chosen: bool = True, above: tuple[int, ...] = ()) -> Iterator[Entry]:
+    """As `describe`, with the values themselves."""
     if id(node) in above:  # a function that refers to itself
         return
     found = [(name, child.value, chosen and not _is_default(child)) for name, child in children(node).items()]
-    found += [(f"<{name}>", value, False) for name, value in _captured(node).items()]
+    found += [(f"<{name}>", value, False) for name, value in captured(node).items()]
     for name, value, is_chosen in found:
-        yield Entry(prefix + name, _json(value), is_chosen)
-        yield from describe(value, f"{prefix}{name}.", is_chosen, (*above, id(node)))
+        yield Entry(prefix + name, value, is_chosen)
+        yield from walk(value, f"{prefix}{name}.", is_chosen, (*above, id(node)))
 
 
 def locate(thing: Any) -> tuple[str, str]:
@@ -53,34 +65,53 @@ def locate(thing: Any) -> tuple[str, str]:
     return ".".join(parts), getattr(thing, "__qualname__", short)
 
 
-def users_folder(module: str) -> Path | None:
-    """The folder from which a module was imported, unless it is installed."""
-    file = getattr(sys.modules.get(module), "__file__", None)
-    if file is None or module.partition(".")[0] == "jaxgan":
-        return None
+def is_public(thing: Any) -> bool:
+    """Whether a function or class can be imported by its name."""
+    module, name = locate(thing)
+    return getattr(sys.modules.get(module), name, None) is thing
+
+
+def is_users(module: str | None) -> bool:
+    """Whether a module is no installed library's. The bundled experiments count as the user's: they get retuned."""
+    found = sys.modules.get(module or "") or sys.modules.get((module or "").partition(".")[0])
+    return is_users_file(module or "", getattr(found, "__dict__", {}).get("__file__"))
+
+
+@functools.cache
+def is_users_file(module: str, file: str | None) -> bool:
+    top = module.partition(".")[0]
+    if top in _NEEDED:
+        return f"{module}.".startswith("jaxgan.experiments.")
+    if file is None:  # a notebook's, or a folder with no __init__.py
+        return top == "__main__" or top not in (*sys.stdlib_module_names, *_GENERATED)
     path = Path(file).absolute()
     if {"site-packages", "dist-packages"} & set(path.parts) or path.is_relative_to(sysconfig.get_path("stdlib")):
-        return None
-    return path.parents[module.count(".") + (path.name == "__init__.py")]
+        return False
+    # `pip install --target` puts libraries anywhere, beside their records.
+    return path.suffix.lower() in (".py", "") and not any(any(up.glob(f"{top}-*.dist-info")) for up in path.parents[:4])
 
 
-def _json(value: Any) -> Any:
+def _hashed(text: str) -> str:
+    return f"text crc32 {zlib.crc32(ascii(text).encode()):08x}"
+
+
+def as_json(value: Any) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
     if is_plain(value):
-        return [_json(item) for item in value] if isinstance(value, tuple | list) else value
+        return [as_json(item) for item in value] if isinstance(value, tuple | list) else value
     if isinstance(value, dict) or type(value) in (tuple, list):
         return list(children(value))
     if isinstance(value, enum.Enum | PurePath | np.dtype):
         return str(value)
     if isinstance(value, set | frozenset):
-        return sorted(str(_json(item)) for item in value)
+        return sorted(str(as_json(item)) for item in value)
     if isinstance(value, np.ndarray | jax.Array):
         return _array_digest(value)
     if isinstance(value, functools.partial):
-        return _json(value.func)
+        return as_json(value.func)
     module, name = locate(value if is_function(value) or isinstance(value, type) else type(value))
     # An experiment file has a private module name, so that it may be renamed or run as a script.
     return name if module.startswith("_") or not module else f"{module}.{name}"
@@ -92,12 +123,13 @@ def _array_digest(array: Any) -> str:
     return f"{array.dtype}{list(array.shape)} crc32 {zlib.crc32(np.asarray(array).tobytes()):08x}"
 
 
-def _captured(node: Any) -> dict[str, Any]:
+def captured(node: Any) -> dict[str, Any]:
     """What a closure or an ordinary object holds. It cannot be overridden, but a change in it matters."""
     if isinstance(node, functools.partial):
-        return _captured(node.func)
+        return captured(node.func)
     if inspect.isfunction(node):
-        return dict(inspect.getclosurevars(node).nonlocals)
+        cells = zip(node.__code__.co_freevars, node.__closure__ or (), strict=True)
+        return {name: cell.cell_contents for name, cell in cells if cell != CellType()}  # which is an empty one
     if inspect.ismethod(node):
         return {"self": node.__self__}
     if isinstance(node, tuple) and hasattr(node, "_asdict"):
@@ -108,7 +140,7 @@ def _captured(node: Any) -> dict[str, Any]:
         return {}
     # Not the objects of other libraries: a logger or a file would bring in state that differs in every process.
     module = type(node).__module__
-    if callable(node) or module.partition(".")[0] in ("optax", "argparse", "types", "__main__") or users_folder(module):
+    if callable(node) or module.partition(".")[0] in ("optax", "argparse", "types", "__main__") or is_users(module):
         return dict(getattr(node, "__dict__", {}))
     return {}
 
@@ -116,7 +148,7 @@ def _captured(node: Any) -> dict[str, Any]:
 def _is_default(setting: Setting) -> bool:
     value, default, _ = setting
     is_simple = is_plain(value) or (isinstance(value, dict) and not value)
-    return value is default or (is_simple and _json(value) == _json(default))
+    return value is default or (is_simple and as_json(value) == as_json(default))
 
 
 def differences(recorded: dict[str, Any], settings: list[Entry], ignore: tuple[str, ...] = ()) -> list[str]:
@@ -134,5 +166,7 @@ def _same(a: Any, b: Any) -> bool:
     """A file's class is `Net` where the file was run, and `file.Net` where it was imported."""
     if a == b or not (isinstance(a, str) and isinstance(b, str)):
         return a == b
+    if _hashed(a) == b:  # run format 1 recorded such text itself
+        return True
     short, long = sorted((a, b), key=len)
     return long.endswith(f".{short}") and long.partition(".")[0] not in ("jaxgan", "optax", "jax", "flax")

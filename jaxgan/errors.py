@@ -22,7 +22,7 @@ class Diverged(FloatingPointError):
 
 
 class Stopped(KeyboardInterrupt):
-    """SIGTERM or Ctrl-C stopped training, and the run is saved. Like Ctrl-C, it passes `except Exception`."""
+    """A signal stopped training, and the run is saved. Like Ctrl-C, it passes `except Exception`."""
 
     exit_code = 75
 

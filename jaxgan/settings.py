@@ -81,6 +81,12 @@ def replace(node: Any, changes: dict[str, Any]) -> Any:
     return type(node)(node.func, *bound.args, **bound.kwargs)
 
 
+def replace_at(node: Any, path: str, value: Any) -> Any:
+    """A copy of the tree with another value at a dotted path."""
+    name, _, rest = path.partition(".")
+    return replace(node, {name: replace_at(children(node)[name].value, rest, value) if rest else value})
+
+
 def build(node: Any, step: Any = None) -> Any:
     """The tree with every `Call` made, innermost first, and every schedule at its value after `step` steps."""
     if is_function(node):

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -35,7 +36,14 @@ def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def latex_text(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in _printable(text))
+    """pdfLaTeX has no glyphs past the Latin alphabets, so there those letters are shown by their code points."""
+
+    def either(letters: re.Match[str]) -> str:
+        points = " ".join(f"U+{ord(letter):04X}" for letter in letters[0])
+        return rf"\ifdefined\Umathchar {letters[0]}\else{{[}}{points}]\fi{{}}"
+
+    escaped = "".join(_LATEX.get(c, c) for c in unicodedata.normalize("NFC", _printable(text)))
+    return re.sub(r"[^ -~À-ÏÑ-Ýß-ïñ-ýÿ±]+", either, escaped)
 
 
 def latex(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

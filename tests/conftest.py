@@ -1,13 +1,17 @@
+import gc
 import os
 import shutil
 from pathlib import Path
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # an idle thread spins on the core that another worker needs
 
 import jax
 import pytest
 from hypothesis import settings
 
+import jaxgan
 from jaxgan.data import named
-from jaxgan.shell import commands
+from jaxgan.shell import commands, process
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -18,10 +22,19 @@ def pytest_addoption(parser):
     parser.addoption("--platform", default="cpu", help="where JAX runs, such as cuda")
 
 
+def pytest_configure(config):
+    """Before any test is collected, since XLA reads its flags once. One test in test_runs.py does without them."""
+    if config.getoption("platform") == "cpu":  # these halve the time in the compiler
+        flags = ["opt_preset=fast_compile", "parallel_codegen_split_count=1", "multi_thread_eigen=false"]
+        flags += ["use_fusion_emitters=false"] if jax.__version_info__ < (0, 11) else []
+        os.environ["XLA_FLAGS"] = " ".join(f"--xla_cpu_{flag}" for flag in flags)
+
+
 @pytest.fixture(autouse=True, scope="session")
 def shared_cache(tmp_path_factory, pytestconfig):
     """Keeps shared fixtures out of the user's cache, and has all processes compile each program once, and quickly."""
     os.environ["JAXGAN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("account"))
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # several processes share an accelerator
     shared = tmp_path_factory.getbasetemp()
     shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
@@ -31,12 +44,24 @@ def shared_cache(tmp_path_factory, pytestconfig):
         "jax_default_matmul_precision": "highest",  # the tolerances are those of float32
         "jax_disable_most_optimizations": platform == "cpu",
         "jax_compilation_cache_dir": str(shared / "compiled"),
-        "jax_compilation_cache_max_size": 2**30,  # which makes JAX lock the folder
+        "jax_traceback_in_locations_limit": 0,
         "jax_persistent_cache_min_compile_time_secs": 0.05,
     }
     for name, value in options.items():
         os.environ[name.upper()] = str(value)
         jax.config.update(name, value)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def thrifty():
+    """The commands give memory and programs back as they go, which would cost every later test in this process."""
+    process._keep_freed_memory()
+    gc.freeze()
+    gc.set_threshold(100_000, 50, 50)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(process, "keep_the_heap_small", lambda: None)
+        patch.setattr(jax, "clear_caches", lambda: None)
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -52,6 +77,23 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
 def tiny(tmp_path):
     """A copy of tiny.py in the test's folder."""
     return Path(shutil.copy(Path(__file__).with_name("tiny.py"), tmp_path))
+
+
+@pytest.fixture
+def least(tmp_path):
+    """A copy of least.py in the test's folder."""
+    return Path(shutil.copy(Path(__file__).with_name("least.py"), tmp_path))
+
+
+@pytest.fixture(scope="session")
+def least_run(tmp_path_factory):
+    return jaxgan.train(Path(__file__).with_name("least.py"), tmp_path_factory.mktemp("least")).path
+
+
+@pytest.fixture
+def finished(least_run):
+    """A copy of a run of least.py, at step 4."""
+    return Path(shutil.copytree(least_run, "run"))
 
 
 @pytest.fixture

@@ -39,7 +39,7 @@ def matched_means(record):
 # Keeps the gradients as its state and moves nothing, since Adam would hide a wrong scale.
 keep = optax.GradientTransformation(lambda p: p, lambda g, *_: (jax.tree.map(jnp.zeros_like, g), g))
 game = jaxgan.Game(
-    generator=jaxgan.Player(jaxgan.networks.ConvGenerator((4, 2), dense=6), keep, {"means": matched_means}),
+    generator=jaxgan.Player(jaxgan.networks.ConvGenerator((2,), dense=6), keep, {"means": matched_means}),
     discriminator=jaxgan.Player(Critic(), keep, {"penalty": jaxgan.GradientPenalty()}),
     loss=relativistic_average,
     latent=jaxgan.Normal(3),

@@ -1,6 +1,15 @@
+import gc
+import multiprocessing
 import os
+import runpy
+import signal
 import subprocess
 import sys
+import threading
+import traceback
+from pathlib import Path
+
+import jax
 
 from jaxgan.data.spec import DataSpec
 from jaxgan.run import checkpoints
@@ -8,6 +17,17 @@ from jaxgan.run import checkpoints
 
 def load(data, **settings):
     return DataSpec(data=data, **settings).load()
+
+
+def edit(path, old, new):
+    text = Path(path).read_text()
+    assert old in text
+    Path(path).write_text(text.replace(old, new))
+
+
+def contents(folder):
+    """Of every file but the page, which is written anew."""
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != "report.html"}
 
 
 def saved_state(run):
@@ -27,17 +47,81 @@ def start(*words, devices=1):
 
 
 def python(*words, devices=1):
-    environment = os.environ | ({"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"} if devices > 1 else {})
+    """`python WORDS`, forked from a server that has imported the libraries, which saves seconds each time."""
+    return _Forked([str(word) for word in words], devices)
+
+
+def new_python(*words, **environment):
+    """For what depends on how a process starts. A variable of None is unset."""
+    environment = {name: value for name, value in (os.environ | environment).items() if value is not None}
     command = [sys.executable, *map(str, words)]
     return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
-def finish(process, code=0):
+class _Forked:
+    """As much of Popen as the tests use."""
+
+    def __init__(self, words, devices):
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(["jaxgan.shell.api", "orbax.checkpoint", "tensorboardX", "jinja2", "pytest"])
+        reader, writer = context.Pipe(duplex=False)
+        self._process = context.Process(target=_as_python, args=(words, devices, Path.cwd(), dict(os.environ), writer))
+        self._process.start()
+        self.pid, self.stdout = self._process.pid, os.fdopen(os.dup(reader.fileno()))
+        reader.close()
+        writer.close()
+
+    def send_signal(self, number):
+        os.kill(self.pid, number)
+
+    def kill(self):
+        if self._process.is_alive():
+            self.send_signal(signal.SIGKILL)
+
+    def wait(self, timeout):
+        self._process.join(timeout)
+        return self._process.exitcode
+
+
+def _as_python(words, devices, folder, environment, output):
+    for stream in (sys.__stdout__, sys.__stderr__):
+        os.dup2(output.fileno(), stream.fileno())
+    output.close()
+    gc.disable()
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    if "JAX_COMPILATION_CACHE_DIR" not in environment:
+        jax.config.update("jax_compilation_cache_dir", None)
+    if devices > 1:
+        jax.config.update("jax_platforms", "cpu")
+        jax.config.update("jax_num_cpu_devices", devices)
     try:
-        output, _ = process.communicate(timeout=200)
+        if words[0] == "-c":
+            sys.argv = ["-c", *words[2:]]
+            exec(words[1], {"__name__": "__main__"})
+        elif words[0] == "-m":
+            sys.argv = words[1:]
+            runpy.run_module(words[1], run_name="__main__")
+        else:
+            sys.argv = words
+            sys.path.insert(0, str(Path(words[0]).parent))
+            runpy.run_path(words[0], run_name="__main__")
+    except Exception:
+        traceback.print_exc()
+        sys.exit(1)
+
+
+def finish(process, code=0):
+    limit = threading.Timer(200, process.kill)
+    limit.start()
+    try:
+        output, found = process.stdout.read(), process.wait(200)
     finally:
+        limit.cancel()
         process.kill()
-    assert process.returncode == code, output
+        process.stdout.close()
+    assert found == code, output
     return output
 
 

@@ -2,18 +2,23 @@ import os
 from pathlib import Path
 
 import pytest
-from helpers import finish, python, start
+from helpers import finish, new_python, start
 
 import jaxgan
+from jaxgan.shell import commands
 
 
-@pytest.mark.parametrize("command", [[], ["list"], ["train"], ["sample"], ["data"], ["eval"], ["reproduce"]])
-def test_every_command_has_help_with_an_example(command):
-    assert " ".join(["example:\n  jaxgan", *command]) in finish(start(*command, "--help"))
+@pytest.mark.parametrize(
+    "command", ["", "list", "train", "sweep", "compare", "sample", "export", "data", "eval", "reproduce"]
+)
+def test_every_command_has_help_with_an_example(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        commands.run([*command.split(), "--help"])
+    assert f"example:\n  jaxgan {command}".rstrip() in capsys.readouterr().out
 
 
 def test_list_names_the_experiments_without_importing_jax():
-    output = finish(python("-X", "importtime", "-m", "jaxgan", "list"))
+    output = finish(new_python("-X", "importtime", "-m", "jaxgan", "list"))
     assert "quickstart" in output and "tfgan_mnist         The TF-GAN" in output and "goodfellow2014" in output
     assert "jaxlib" not in output
 
@@ -22,11 +27,11 @@ def test_compilations_are_cached_and_an_entry_that_was_cut_short_is_made_again(m
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR", raising=False)
     monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     code = "from jaxgan.shell import process; process.tune(); import jax; jax.jit(lambda: 1 + jax.numpy.ones(2))()"
-    finish(python("-c", code))
+    finish(new_python("-c", code))
     (entry,) = Path(os.environ["JAXGAN_CACHE"]).glob("compiled/*/*-cache")
     entry.write_bytes(entry.read_bytes()[:50])
     next(entry.parent.glob("*-atime")).unlink()
-    assert "Error reading" not in finish(python("-c", code)) and entry.stat().st_size > 50
+    assert "Error reading" not in finish(new_python("-c", code)) and entry.stat().st_size > 50
 
 
 def test_every_public_name_loads():
@@ -66,10 +71,16 @@ def test_a_conditional_experiment_needs_labels(tiny, cli):
     assert "has no labels" in cli("train", tiny, "conditional=True", code=2)
 
 
-def test_the_users_exception_keeps_its_traceback_and_leaves_the_folder_free(tiny, cli):
-    source = tiny.read_text()
-    tiny.write_text(source.replace("0.1 * jnp.mean(", "open('missing') * jnp.mean("))
-    output = finish(start("train", tiny, "--workdir", "run"), code=1)
+def test_the_users_exception_keeps_its_traceback_and_leaves_the_folder_free(least, cli):
+    source = least.read_text()
+    least.write_text(source.replace("-WEIGHT", "open('missing')"))
+    output = finish(start("train", least, "--workdir", "run"), code=1)
     assert "Traceback" in output and "open('missing')" in output
-    tiny.write_text(source)
-    assert "step 5/5" in cli("train", tiny, "--workdir", "run", "seed=1", "steps=5")
+    least.write_text(source)
+    assert "step 5/5" in cli("train", least, "--workdir", "run", "seed=1", "steps=5")
+
+
+def test_an_experiment_file_may_be_saved_as_windows_saves_it(least, cli):
+    Path("MINE.PY").write_text(least.read_text().replace("\n", "\r\n"), encoding="utf-16")
+    cli("train", "MINE.PY")
+    assert "Wrote 100" in cli("sample", "runs/MINE")

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import resource
 import shutil
 import struct
 import tarfile
@@ -12,14 +13,15 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
-from helpers import load
+from helpers import finish, load, new_python, read_until
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageCms
 
 from jaxgan import InputError
-from jaxgan.data import convert, trees
+from jaxgan.data import convert, decode, trees
 from jaxgan.data.decode import decode_all
 from jaxgan.files import cache_root
 
@@ -167,24 +169,24 @@ def test_linked_folders_are_followed_but_not_in_circles():
     assert class_names(load("set")) == ["x", "y"]
 
 
-def test_unreadable_files_are_all_named_and_skipping_them_is_recorded(tiny, cli):
+def test_unreadable_files_are_all_named_and_skipping_them_is_recorded(least, cli):
     make("a/1.png", "a/3.png", "b/1.png")
     whole = io.BytesIO()
     Image.fromarray(NOISE).resize((99, 99)).save(whole, "JPEG")
     broken = {"a/0.png": b"", "a/2.jpg": whole.getvalue()[:-500], "b/0.jpg": b"<html>", "b/2.heic": b"ftypheic"}
     for name, content in broken.items():
         Path("set", name).write_bytes(content)
-    output = cli("train", tiny, "data=set", "--workdir", "run", code=2)
+    output = cli("train", least, "data=set", "--workdir", "run", code=2)
     assert all(name in output for name in broken) and "empty" in output and "truncated" in output
     assert not Path("run").exists()
     dataset = load("set", skip_unreadable=True)
     assert (places(dataset), class_names(dataset)) == ([0, 1, 2], ["a", "a", "b"])
-    cli("train", tiny, "data=set", "skip_unreadable=True", "steps=1", "--workdir", "run")
+    cli("train", least, "data=set", "skip_unreadable=True", "steps=1", "--workdir", "run")
     assert json.loads(Path("run/config.json").read_text())["data"]["skipped"].keys() == broken.keys()
     # The same pixels in another place and packing are the same data.
     packed = shutil.make_archive("packed", "zip", "set")
     assert "Nothing is left" in cli(
-        "train", tiny, f"data={packed}", "skip_unreadable=True", "steps=1", "--workdir", "run"
+        "train", least, f"data={packed}", "skip_unreadable=True", "steps=1", "--workdir", "run"
     )
 
 
@@ -283,3 +285,48 @@ def test_the_data_command_reports_and_writes(cli):
     assert np.asarray(Image.open("preview.png"))[::4, ::4].tolist() == [[0, 10], [20, 0]]
     assert "change the data itself" in cli("data", "set", "--out", "set/preview.png", code=2)
     assert "does not apply" in cli("data", "set", "layout=NCHW", code=2)
+
+
+def test_a_decoded_set_that_was_damaged_in_the_cache_is_decoded_again(tmp_path):
+    Path("a").mkdir()
+    Image.new("L", (4, 4), 200).save("a/1.png")
+    load("a")
+    (pixels,) = Path(os.environ["JAXGAN_CACHE"]).glob("decoded/*.bin")
+    pixels.write_bytes(bytes(16))
+    assert (load("a").examples == 200).all()
+
+
+def test_a_full_disk_in_a_conversion_blames_the_cache():
+    Path("a").mkdir()
+    Image.new("L", (4, 4), 200).save("a/1.png")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1_000, limits[1]))
+    try:
+        with pytest.raises(InputError, match=f"Cannot write {os.environ['JAXGAN_CACHE']}.*File too large"):
+            load("a", image_size=64)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "P", "LA", "RGB"])
+def test_a_large_picture_decodes_in_strips_to_the_same_pixels(monkeypatch, mode):
+    image = Image.fromarray(np.random.RandomState(0).randint(0, 256, (90, 70, 4), "uint8")).convert(mode)
+    whole = decode.decode_all([image], (16, 20))
+    monkeypatch.setattr(decode, "_STRIP_PIXELS", 500)
+    assert decode.decode_all([image], (16, 20)) == whole and len(set(whole[0].pixels)) > 20
+
+
+def test_the_decoders_end_when_their_parent_is_killed():
+    code = (
+        "import time, joblib; from jaxgan.data import convert, source; joblib.cpu_count = lambda: 2\n"
+        "def read(row):\n"
+        "    if row == 999: print('decoding', flush=True); time.sleep(1000)\n"
+        "    return b''\n"
+        "list(convert._decoded(source.Pictures(range(1000), read), range(1000), (1, 1)))"
+    )
+    process = new_python("-c", code)
+    read_until(process, "decoding")
+    children = psutil.Process(process.pid).children()
+    process.kill()
+    finish(process, code=-9)  # which reads on until the last of them has closed the pipe
+    assert len(children) >= 2

@@ -12,8 +12,8 @@ def test_every_device_count_gives_the_gradients_of_plain_jit():
     finish(python(Path(__file__).with_name("gradients_on_devices.py"), "found.npz", devices=4))
     found = dict(np.load("found.npz"))
     gradients = [name for name in found if name.startswith("4|") and "optimizer" in name]
-    assert len(gradients) == 16
-    assert sum(np.abs(found[name]).max() > 1e-3 for name in gradients) >= 15  # the loss ignores D's last bias
+    assert len(gradients) == 13
+    assert sum(np.abs(found[name]).max() > 1e-3 for name in gradients) >= 12  # the loss ignores D's last bias
     for name, replicas in found.items():
         expected = found["0" + name[1:]][0]
         assert len(replicas) == max(int(name[0]), 1)
@@ -34,5 +34,5 @@ def test_a_run_moves_from_four_devices_to_two_and_to_one(tiny, cli, tmp_path):
         np.testing.assert_allclose(moved[path], array, atol=2e-5, err_msg=str(path))
 
 
-def test_a_batch_that_does_not_divide_gets_sizes_that_do(tiny):
-    assert "Try 8 or 12" in finish(start("train", tiny, "batch_size=10", devices=4), code=2)
+def test_a_batch_that_does_not_divide_gets_sizes_that_do(least):
+    assert "Try 8 or 12" in finish(start("train", least, "batch_size=10", devices=4), code=2)

@@ -33,7 +33,7 @@ _ticks = itertools.count()
 evaluation = jaxgan.Evaluation(features=jaxgan.metrics.RawPixels(), metrics={{"tick": tick}}, count=20)
 experiment = dataclasses.replace(experiment, data={str(folder / "data.npz")!r}, evaluation=evaluation, evaluate_every=5)
 """
-    (folder / "scored.py").write_text(Path(__file__).with_name("tiny.py").read_text() + extra)
+    (folder / "scored.py").write_text(Path(__file__).with_name("least.py").read_text() + extra)
     return jaxgan.train(folder / "scored.py", folder / "run", ["steps=10"])
 
 

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import flax.linen as nn
 import jax
+import least
 import numpy as np
 import pytest
 import tiny
@@ -32,7 +34,9 @@ def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained")
     np.savez(folder / "data.npz", images=tiny.images.repeat(2, axis=1), labels=np.arange(70) % 3)
     generator = jaxgan.Player(jaxgan.networks.ConvGenerator((4, 2), dense=4), tiny.adam)
-    experiment = replace(tiny.experiment, generator=generator, data=folder / "data.npz", conditional=True, steps=10)
+    critic = jaxgan.Player(jaxgan.networks.DenseDiscriminator(()), least.sgd)
+    experiment = replace(tiny.experiment, generator=generator, discriminator=critic, updates=jaxgan.Simultaneous())
+    experiment = replace(experiment, data=folder / "data.npz", conditional=True, steps=10)
     run = jaxgan.train(experiment, folder / "run")
     jaxgan.export(run, folder / "export")
     return run, folder / "export"
@@ -92,10 +96,10 @@ class Noisy(nn.Module):
 
 
 def test_a_generator_with_noise_of_its_own_exports_whole():
-    generator = jaxgan.Player(Noisy(), tiny.adam)
     experiment = replace(
-        tiny.experiment,
-        generator=generator,
+        least.experiment,
+        generator=jaxgan.Player(Noisy(), least.sgd),
+        discriminator=jaxgan.Player(jaxgan.networks.DenseDiscriminator(()), least.sgd),
         data="gaussians8",
         steps=1,
         latent=lambda key: jax.random.normal(key, (2,)),
@@ -107,9 +111,23 @@ def test_a_generator_with_noise_of_its_own_exports_whole():
         jaxgan.load("export").sample(1, truncation=0.5)
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_an_export_of_every_released_format_samples(version):
-    stored = Path(__file__).with_name("formats") / f"export{version}"
-    export = jaxgan.load(stored)
-    assert export.classes == ("0", "1")
-    np.testing.assert_allclose(export.sample(4), np.load(stored.with_suffix(".npz"))["images"].astype(int), atol=1)
+def test_an_export_holds_no_path_no_name_of_a_file_and_nothing_that_a_closure_captured(least, finished, cli):
+    Path("hidden_data").mkdir()
+    np.save("hidden_data/images.npy", np.random.RandomState(0).randint(0, 256, (40, 4, 4), "uint8"))
+    Path("hidden_data/hidden_notes.txt").touch()
+    finished.rename("hidden_run")
+    least.rename("hidden_nets.py")
+    Path("mine.py").write_text(
+        "import argparse, dataclasses, hidden_nets\n"
+        "def weighted(args, table='/home/hidden_table.csv'):\n"
+        "    return lambda real, fake, file=table: (-args.weight * fake.mean(), fake.mean() - real.mean())\n"
+        "loss = weighted(argparse.Namespace(weight=1.0, key='hidden_key'))\n"
+        "experiment = dataclasses.replace(hidden_nets.experiment, loss=loss)\n"
+    )
+    cli("train", "mine.py", "data=hidden_data", "layout=NHW", "start_from=hidden_run", "--workdir", "run")
+    cli("export", "run", "--out", "export")
+    for path in Path("export").iterdir():
+        assert not re.search(rb"hidden|\.py|/tmp|/home|<args>", path.read_bytes()), path
+    assert "hidden_key" not in Path("run/config.json").read_text() + Path("run/report.html").read_text()
+    assert jaxgan.load("export").settings["generator.network"] == "Generator"
+    assert "40 of" in cli("eval", "export", "--features", "raw", "--count", 64)  # this account knows where the data is

@@ -27,7 +27,7 @@ def test_a_critic_with_a_penalty_gets_the_plain_gradient_from_fewer_products(mon
 
     def gradient(large):
         def differentiate():
-            inputs = step._inputs(game, batch, key, Shard())
+            inputs = step.draw_inputs(game, batch, key, Shard())
             return step._gradient("discriminator", game, jaxgan.Phase(discriminator=True), state, inputs, key, Shard())
 
         monkeypatch.setattr(gradients, "LARGE", large)

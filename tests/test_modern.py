@@ -13,7 +13,7 @@ import pytest
 import tiny
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_step import D, Linear, Point, dirac, play, t_and_p
+from test_step import D, G, Linear, Point, dirac, play, t_and_p
 
 import jaxgan
 from jaxgan import R1, R2, Adaptive, Alternating, Call, Coded, DiffAugment, InputError, Lazy, Player, Ramp
@@ -111,7 +111,75 @@ def test_a_weight_and_the_averages_length_follow_schedules():
     state, metrics = play(game, steps=2)
     assert metrics["discriminator/r1"] == pytest.approx(2 / 2)
     first, second = 1.1, 1.1 + 0.1 * 0.8
-    assert state.ema["t"] == pytest.approx(first + (second - first) * 0.5 / (1 - 0.5**2))
+    assert state.ema["t"] == pytest.approx((first + second) / 2)
+
+
+def test_a_scheduled_average_weighs_each_step_as_its_decays_say():
+    state, _ = play(dirac(ema=Ramp(0.5, 0.9, 2)), (G,), steps=3)  # t is 1.1, 1.2 and 1.3, at decays of 0.5, 0.7 and 0.9
+    assert state.ema["t"] == pytest.approx(np.average([1.1, 1.2, 1.3], weights=[0.5 * 0.7 * 0.9, 0.3 * 0.9, 0.1]))
+
+
+@pytest.mark.parametrize("rate", [0.1, Ramp(0.1, 0.1, 1), optax.constant_schedule(0.1)])
+def test_lazy_corrects_adam_as_stylegan2_does(rate):
+    def game(optimizer, **options):
+        critic = Player(Square(), optimizer, {"r1": R1()})
+        return dirac(discriminator=critic, updates=Lazy(Alternating(), ("r1",), 4, **options))
+
+    state, metrics = play(game(Call(optax.adam, rate, b1=0.5, b2=0.99)))
+    moments = state.discriminator.optimizer[0]  # of a gradient of 1
+    assert (moments.mu["p"], moments.nu["p"]) == pytest.approx((1 - 0.5**0.8, 1 - 0.99**0.8), rel=1e-4)
+    assert (t_and_p(state)[1], metrics["discriminator/learning_rate"]) == pytest.approx((1 - 0.08, 0.08), rel=1e-4)
+    if rate == 0.1:
+        assert t_and_p(play(game(optax.adam(0.1), correct_adam=False))[0])[1] == pytest.approx(0.9)
+        with pytest.raises(InputError, match="cannot reach them"):
+            play(game(optax.adam(0.1)))
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "expected"),
+    [
+        (optax.chain(optax.clip_by_global_norm(1), optax.adamw(optax.linear_schedule(0.4, 0, 4))), 0.3),
+        (optax.chain(optax.scale_by_schedule(lambda count: 1 + count), optax.scale(-0.1)), 0.2),
+        (optax.inject_hyperparams(optax.sgd)(lambda count: 0.5 / (1 + count)), 0.25),
+        (optax.chain(optax.MultiSteps(optax.sgd(0.1), 2), optax.scale(0.5)), None),
+    ],
+)
+def test_the_rate_is_logged_as_the_optimiser_used_it(optimizer, expected):
+    metrics = play(dirac(generator=Player(Point(), optimizer)), (G,), steps=2)[1]
+    assert metrics.get("generator/learning_rate") == pytest.approx(expected)
+
+
+class Noisy(nn.Module):
+    @nn.compact
+    def __call__(self, x, labels, *rest):
+        return jax.random.normal(self.make_rng("params"), (len(x), 1))
+
+
+def test_each_call_of_a_network_draws_its_own_noise_unless_it_is_given_a_key():
+    def calls(name, x, shared):
+        def difference(record):
+            a, b = (getattr(record, name)(getattr(record, x), None, record.key if shared else None) for _ in "ab")
+            return jnp.abs(a - b if name == "generate" else a["logits"] - b["logits"]).sum()
+
+        return difference
+
+    kinds = {"generate": "z", "discriminate": "real"}
+    watched = {f"{name} {shared}": calls(name, x, shared) for name, x in kinds.items() for shared in (False, True)}
+    watched |= {name: lambda record: record.discriminate(record.real, None)["logits"].sum() for name in "ab"}
+    game = dirac(generator=Player(Noisy(), optax.sgd(0)), discriminator=Player(Noisy(), optax.sgd(0), watched))
+    metrics = {name.removeprefix("discriminator/"): value for name, value in play(game, (D,))[1].items()}
+    assert [metrics[f"{name} {shared}"] > 0 for name in kinds for shared in (False, True)] == [True, False] * 2
+    assert metrics["a"] != metrics["b"]
+
+
+def test_diffaugment_changes_a_picture_alike_whatever_the_range_of_the_pixels():
+    def seen(pixels):
+        experiment = replace(tiny.experiment, augment=DiffAugment(), pixels=pixels)
+        return pixels.decode(jax.jit(experiment.augmented)(jax.random.key(1), pixels.encode(tiny.images[0]), 1.0))
+
+    usual = np.asarray(seen(jaxgan.Pixels()), int)
+    assert (usual != tiny.images[0]).all() and (usual == 128).any()  # the cutout is grey
+    np.testing.assert_allclose(seen(jaxgan.Pixels(0, 1)), usual, atol=1)
 
 
 def test_schedules_are_overrides_both_ways():

@@ -14,8 +14,8 @@ import jaxgan
 from jaxgan import InputError
 from jaxgan.description import describe, differences
 from jaxgan.settings import build
-from jaxgan.shell.api import default_workdir
 from jaxgan.shell.overrides import apply
+from jaxgan.shell.workdirs import default_workdir
 
 
 def settings(experiment):

@@ -1,21 +1,16 @@
 """The benchmark's peers compute what our experiments do, and so are also independent implementations of them."""
 
-import importlib
+import importlib.util
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import jax
 import numpy as np
-import optax
 import pytest
+from peer_references import PLAYERS, SHAPES, STORED, experiment, in_jaxgan, in_pytorch, one_step, torch_peer
 
 import jaxgan
-from jaxgan.shell.overrides import apply
-
-SHAPES = {"mlp_mnist": (28, 28, 1), "tfgan_mnist": (28, 28, 1), "quickdraw": (28, 28, 1), "dcgan": (64, 64, 3)}
-BATCH = 8
 
 
 @pytest.fixture(autouse=True)
@@ -23,107 +18,31 @@ def benchmarks(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parent.parent / "benchmarks")
 
 
-def experiment(name):
-    return importlib.import_module(f"jaxgan.experiments.{name}").experiment
-
-
-def torch_peer(name):
-    torch = pytest.importorskip("torch")
-    return importlib.import_module("torch_recipes").RECIPES[name](torch.zeros((2, *SHAPES[name]), dtype=torch.uint8))
-
-
 def parameter_counts(name):
     state = jax.eval_shape(lambda: jaxgan.init(experiment(name), jaxgan.Batch(np.zeros((2, *SHAPES[name]), "float32"))))
     return [sum(x.size for x in jax.tree.leaves(player.params)) for player in (state.generator, state.discriminator)]
 
 
-def one_step(name):
-    """The states before and after a step, and the reals, latents and penalty's mixtures that it drew."""
-    game, drawn = experiment(name), {"noise": [], "mix": []}
-
-    def seen(kind, value):
-        jax.debug.callback(lambda x: drawn[kind].append(np.array(x)), value, ordered=True)
-        return value
-
-    def penalty(record):
-        seen("mix", jax.vmap(jax.random.uniform)(record.keys))
-        return experiment(name).discriminator.terms["gradient_penalty"](record)
-
-    changes = {
-        "tfgan_mnist": "discriminator.terms.gradient_penalty=spy",
-        "quickdraw": "discriminator.network.dropout=0",
-    }
-    game = apply(game, [changes[name]] if name in changes else [], {"spy": penalty})
-    game = replace(game, latent=lambda key: seen("noise", experiment(name).latent(key)))
-    real = np.random.RandomState(0).uniform(-1, 1, (BATCH, *SHAPES[name])).astype("float32")
-    before = jax.block_until_ready(jax.jit(lambda: jaxgan.init(game, jaxgan.Batch(real)))())
-    drawn["noise"].clear()
-    batches = [jaxgan.Batch(real) for phase in game.updates(0) if phase.fresh]
-    after, _ = jax.block_until_ready(jax.jit(lambda s: jaxgan.train_step(game, game.updates(0), s, batches))(before))
-    return before, after, real, np.reshape(drawn["noise"], (len(batches), BATCH, -1)), np.array(drawn["mix"])
-
-
-def kernels(tree, name, player):
-    """In the order of use and in PyTorch's layout, for pictures that are upside down."""
-    dense_first = {"Dense": 0 if player == "generator" else 2, "output": 3}
-    layers = [layer for layer in tree if "kernel" in tree[layer]]
-    layers.sort(key=lambda layer: (dense_first.get(layer.split("_")[0], 1), not layer.startswith("Upsample"), layer))
-    found = [np.array(tree[layer]["kernel"]) for layer in layers]
-    if name == "mlp_mnist":
-        return [kernel.T.copy() for kernel in found]
-    for index, kernel in enumerate(found):
-        if kernel.ndim == 4:
-            found[index] = kernel[::-1, ::-1].transpose(3, 2, 0, 1)
-        elif player == "generator" and found[index + 1].ndim == 4:  # it makes a map
-            pixels = 16 if name == "dcgan" else 49
-            found[index] = kernel.reshape(len(kernel), pixels, -1)[:, ::-1].reshape(kernel.shape).T
-        elif player == "discriminator" and found[index - 1].ndim == 4:  # it reads one
-            channels = len(found[index - 1])
-            found[index] = kernel.reshape(-1, channels, kernel.shape[1])[::-1].reshape(kernel.shape).T
-        else:
-            found[index] = kernel.T
-    return [kernel.copy() for kernel in found]
-
-
 @pytest.mark.parametrize("name", SHAPES)
 def test_a_pytorch_peer_takes_the_same_step(name):
-    """An optimiser's moments hold the gradients of all of the step's updates, in their order."""
-    peer = torch_peer(name)
-    import torch
-    from torch_recipes import weighted
-
-    assert [sum(p.numel() for p in params) for params in (peer.g_params, peer.d_params)] == parameter_counts(name)
-    assert peer.batch == experiment(name).batch_size
-    for layer in peer.d.modules():
-        if isinstance(layer, torch.nn.Dropout):  # the two libraries draw different masks
-            assert layer.p == experiment(name).discriminator.network.dropout
-            layer.p = 0
-
-    before, after, real, noise, mix = one_step(name)
-    real = real if name == "mlp_mnist" else real[:, ::-1, ::-1].copy()
-    peer.batch, peer.noise = BATCH, iter(torch.from_numpy(noise)).__next__
-    peer.real = lambda: torch.from_numpy(real).permute(0, 3, 1, 2)
-    peer.mix = lambda: torch.from_numpy(mix).view(-1, 1, 1, 1)
-    players = {"generator": (peer.g, peer.g_optimizer), "discriminator": (peer.d, peer.d_optimizer)}
-    for player, (network, _) in players.items():
-        for layer, kernel in zip(weighted(network), kernels(getattr(before, player).params, name, player), strict=True):
-            layer.weight.data.copy_(torch.from_numpy(kernel))
-    peer.step()
-
-    ours, theirs = ("nu", "square_avg") if name == "quickdraw" else ("mu", "exp_avg")
-    for player, (network, optimizer) in players.items():
-        held = getattr(after, player)
-        trees = getattr(before, player).params, held.params, optax.tree.get(held.optimizer, ours)
-        for layer, old, new, moment in zip(weighted(network), *(kernels(t, name, player) for t in trees), strict=True):
-            error = np.linalg.norm(optimizer.state[layer.weight][theirs].numpy() - moment) / np.linalg.norm(moment)
+    """By its stored numbers, and where PyTorch is installed by the peer itself too."""
+    before, after, *drawn = one_step(name)
+    ours = in_jaxgan(name, before, after)
+    stored = {key.removeprefix(f"{name} "): value for key, value in np.load(STORED).items() if key.startswith(name)}
+    for theirs in [stored, *([in_pytorch(name, before, *drawn)] if importlib.util.find_spec("torch") else [])]:
+        assert (list(theirs["counts"]), theirs["batch"]) == (parameter_counts(name), experiment(name).batch_size)
+        assert all(rate == experiment(name).discriminator.network.dropout for rate in theirs["dropout"])
+        for player in PLAYERS:
+            moments = ours[f"{player} moments"]
+            errors = np.linalg.norm(theirs[f"{player} moments"] - moments, axis=1) / np.linalg.norm(moments, axis=1)
             # Adam's first update follows the sign of a gradient, however small, and dcgan updates again after it.
-            assert error < (0.05 if name == "dcgan" else 0.005), (player, layer)
-            moved = np.linalg.norm(layer.weight.detach().numpy() - old)
-            assert moved == pytest.approx(np.linalg.norm(new - old), rel=0.01), (player, layer)
+            assert errors.max() < (0.05 if name == "dcgan" else 0.005), (player, errors)
+            assert theirs[f"{player} moved"] == pytest.approx(ours[f"{player} moved"], rel=0.01), player
 
 
 @pytest.mark.parametrize("name", SHAPES)
 def test_the_count_of_operations_is_what_pytorch_does(name):
+    pytest.importorskip("torch")
     peer = torch_peer(name)
     from ceiling import operations
     from torch.utils._python_dispatch import TorchDispatchMode

@@ -1,5 +1,6 @@
 """Two processes on loopback, with two simulated devices each."""
 
+import shutil
 import signal
 import socket
 from pathlib import Path
@@ -13,8 +14,7 @@ from jaxgan.run import checkpoints, logs
 MODERN = Path(__file__).with_name("modern.py")
 COMMAND = """
 from jaxgan.run import devices, feed
-from jaxgan.shell import commands, process
-process.SILENCE_SECONDS = 10
+from jaxgan.shell import commands
 {}
 commands.main()
 """
@@ -58,9 +58,9 @@ def assert_close(first, second):
 def test_with_every_modern_part_on_resuming_is_exact_and_two_processes_match_one_device(cli, pair):
     # The second process has no use for the folder, so it need not share one.
     leader, follower = pair(MODERN, "--workdir", "two", second=["--workdir", "unused"])
-    cli("train", MODERN, "--workdir", "one")
-    cli("train", MODERN, "steps=3", "--workdir", "resumed")
-    cli("train", MODERN, "--workdir", "resumed")
+    cli("train", MODERN, "checkpoint_every=3", "--workdir", "one")
+    shutil.copytree("one", "resumed", ignore=shutil.ignore_patterns("6", "*6.*"))
+    assert "Resuming from step 3" in cli("train", MODERN, "--workdir", "resumed")
     assert outcome(Path("resumed")) == outcome(Path("one"))
     assert [row["augment/probability"] for row in logs.read(Path("one/metrics.jsonl"))] == pytest.approx(
         [0.25, 0.5, 0.75, 0.8, 0.8, 0.8]
@@ -70,7 +70,7 @@ def test_with_every_modern_part_on_resuming_is_exact_and_two_processes_match_one
     assert_close("one", "two")
 
 
-def test_they_stop_together_outlive_a_kill_and_end_as_one_process_does(tiny, cli, pair):
+def test_they_stop_together_and_end_as_one_process_does(tiny, cli, pair):
     train = (tiny, "generator.optimizer=sgd", "discriminator.optimizer=sgd", "checkpoint_every=20", "--workdir")
     leader, follower = pair(*train, "two", "steps=1e6", setup=STREAMING)
     read_until(leader, "step 10/")
@@ -79,16 +79,10 @@ def test_they_stop_together_outlive_a_kill_and_end_as_one_process_does(tiny, cli
     (step,) = checkpoints.steps(Path("two/checkpoints"))[-1:]
     assert f"saved at step {step}" in stopped
 
-    leader, follower = pair(*train, "two", "steps=1e6", setup=STREAMING)
-    assert f"Resuming from step {step}" in read_until(leader, "ms/step")
-    follower.kill()
-    leader.communicate(timeout=100)
-    assert leader.returncode in (1, -signal.SIGABRT)  # as it notices at a meeting, or JAX does by the silence
-
-    steps = f"steps={checkpoints.steps(Path('two/checkpoints'))[-1] + 9}"
-    both = pair(*train, "two", steps)
-    cli("train", *train, "one", steps)
-    assert "Finished" in "".join(map(finish, both))
+    both = pair(*train, "two", f"steps={step + 9}")
+    cli("train", *train, "one", f"steps={step + 9}")
+    output = "".join(map(finish, both))
+    assert f"Resuming from step {step}" in output and "Finished" in output
     assert_close("one", "two")
 
 

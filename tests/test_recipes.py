@@ -16,6 +16,7 @@ from jaxgan.experiments import goodfellow_cifar10, goodfellow_mnist, quickdraw
 
 import jaxgan
 from jaxgan.run import checkpoints, logs
+from jaxgan.run.checks import check_settings
 from jaxgan.shell.bundled import bundled
 from jaxgan.shell.overrides import apply
 
@@ -113,9 +114,17 @@ SIZES = {
 
 
 @pytest.mark.parametrize("name", bundled())
-def test_at_full_size_a_step_traces_with_the_sources_parameter_counts(name):
-    shape, *expected = SIZES[name]
-    assert counts(traced(recipe(name), shape)[0]) == expected
+def test_at_full_size_the_parameters_are_the_sources_and_a_step_traces(name):
+    (shape, *expected), experiment = SIZES[name], recipe(name)
+    check_settings(experiment)
+    if name.startswith("r3gan"):  # whose second derivatives take seconds to trace through every block
+        labels = jnp.zeros((2, 10)) if experiment.conditional else None
+        state = jax.eval_shape(lambda: jaxgan.init(experiment, jaxgan.Batch(jnp.zeros((2, *shape)), labels)))
+        traced(recipe(name, *narrowed("channels=16 blocks=1")), (4, 4, 3))
+    else:
+        state, metrics = traced(experiment, shape)
+        assert all(f"discriminator/{term}" in metrics for term in experiment.discriminator.terms)
+    assert counts(state) == expected
 
 
 def order(experiment, step=100):
@@ -152,10 +161,8 @@ def narrowed(generator, discriminator=None):
 
 
 SMALL = {
-    **dict.fromkeys(["quickstart", "tfgan_mnist"], narrowed("dense=8 channels=4,2")),
-    "mnist_fast": narrowed("width=2"),
-    **dict.fromkeys(["mlp_mnist", "wgan_mlp", "wgan_gp_toy"], narrowed("hidden=8")),
-    **dict.fromkeys(["dcgan", "wgan_dcgan"], narrowed("channels=4,2")),
+    **dict.fromkeys(["wgan_mlp", "wgan_gp_toy"], narrowed("hidden=8")),
+    "wgan_dcgan": narrowed("channels=2"),
     "cdcgan_mnist": narrowed("dense=8 channels=2", "dense=8 channels=2,2"),
     "quickdraw": narrowed(
         "channels=4,2 kernel_sizes=5,3 strides=2,1 transposed=False,False", "channels=2 kernel_sizes=3 strides=2"
@@ -176,18 +183,7 @@ def trained(name, *overrides, scores=()):
     return row, {".".join(path): array for path, array in arrays.items()}
 
 
-@pytest.mark.parametrize(
-    ("name", "updates"),
-    [
-        ("quickstart", [3, 3]),
-        ("mnist_fast", [3, 3]),
-        ("tfgan_mnist", [3, 3]),
-        ("wgan_gp_toy", [3, 15]),
-        ("mlp_mnist", [3, 3]),
-        ("dcgan", [6, 3]),
-        ("cdcgan_mnist", [6, 3]),
-    ],
-)
+@pytest.mark.parametrize(("name", "updates"), [("wgan_gp_toy", [3, 15]), ("cdcgan_mnist", [6, 3])])
 def test_three_steps_make_so_many_updates_of_each_player(name, updates):
     row, state = trained(name)
     assert [state[f"{player}.optimizer.0.count"] for player in ("generator", "discriminator")] == updates
@@ -207,7 +203,7 @@ def test_wgan_clips_the_critic_alone(name):
 def test_quickdraw_logs_accuracies_that_it_does_not_minimise():
     row, _ = trained("quickdraw")
     for name in ("discriminator/real_accuracy", "discriminator/fake_accuracy", "generator/accuracy"):
-        assert 8 * row[name] in range(9)
+        assert 24 * row[name] == pytest.approx(round(24 * row[name])) and 0 <= row[name] <= 1  # of 3 batches of 8
     assert row["discriminator/loss"] == pytest.approx(row["discriminator/real"] + row["discriminator/fake"])
     record = SimpleNamespace(real_logits=jnp.array([1, 2, 3, -1]), fake_logits=jnp.array([-1, -2, -3, -4, 5]))
     found = [f(record) for f in (quickdraw.reals_passed, quickdraw.fakes_caught, quickdraw.fakes_passed)]

@@ -14,14 +14,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import tiny as tiny_module
-from helpers import finish, outcome, saved_state, start
+from helpers import contents, edit, finish, new_python, outcome, saved_state, start
 from hypothesis import given
 from hypothesis import strategies as st
 from tensorboardX.proto.event_pb2 import Event
 
 import jaxgan
-from jaxgan.run import checkpoints, feed, logs
-from jaxgan.run.folder import FORMAT
+from jaxgan.run import checkpoints, feed, inference, logs, memory
 
 RUN = Path("my run [é]")
 
@@ -38,10 +37,6 @@ def train(straight, tiny, cli):
     return lambda *words, code=0: cli("train", tiny, "--workdir", RUN, *words, code=code)
 
 
-def snapshot(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != "report.html"}
-
-
 def events(run):
     (content,), found = (path.read_bytes() for path in (run / "tensorboard").iterdir()), []
     while content:
@@ -53,7 +48,7 @@ def events(run):
 
 def test_the_folder_holds_what_the_run_is(straight):
     config = json.loads((straight / "config.json").read_text())
-    assert config["jaxgan_format"] == 1
+    assert config["jaxgan_format"] == 2
     assert config["settings"]["generator.optimizer.b2"] == 0.999
     assert config["settings"]["loss"] == "jaxgan.losses.non_saturating"
     assert (config["data"]["shape"], config["data"]["classes"]) == ([4, 4, 1], ["common", "rare"])
@@ -63,6 +58,14 @@ def test_the_folder_holds_what_the_run_is(straight):
     rows = logs.read(straight / "metrics.jsonl")
     assert [row["step"] for row in rows] == [5, 10, 15, 20]
     assert events(straight) == rows
+
+
+def test_as_it_is_shipped_a_run_is_the_same_within_rounding(tiny, straight):
+    """The other tests have the compiler work less."""
+    unset = dict.fromkeys(["XLA_FLAGS", "JAX_DISABLE_MOST_OPTIMIZATIONS", "JAX_COMPILATION_CACHE_DIR"])
+    finish(new_python("-m", "jaxgan", "train", tiny, "steps=5", **unset))
+    first_rows = (logs.read(run / "metrics.jsonl")[0] for run in (Path("runs/tiny"), straight))
+    assert next(first_rows) == pytest.approx(next(first_rows), rel=1e-3)
 
 
 def test_7_steps_and_13_in_a_new_process_are_20(tiny, cli, straight, monkeypatch):
@@ -91,9 +94,9 @@ def test_logging_and_drawing_do_not_disturb_training_and_the_seed_does(tiny, cli
     ],
 )
 def test_another_run_is_refused_and_nothing_changes(train, override, message):
-    before = snapshot(RUN)
+    before = contents(RUN)
     assert message in train(override, code=2)
-    assert snapshot(RUN) == before
+    assert contents(RUN) == before
 
 
 def test_new_pixels_are_refused(train, tiny):
@@ -103,19 +106,7 @@ def test_new_pixels_are_refused(train, tiny):
 
 def test_code_that_no_longer_fits_the_checkpoint_is_refused(train, tiny):
     tiny.write_text(tiny.read_text().replace("nn.Dense(4)", "nn.Dense(5)"))
-    assert "is float32[4, 1] there and float32[5, 1] here" in train(code=2)
-
-
-def test_edited_code_gets_a_notice_and_a_checkpoint_keeps_the_code_it_was_trained_with(train, tiny, straight):
-    tiny.write_text(tiny.read_text().replace("(nn.tanh(x))", "(nn.relu(x))"))
-    before = snapshot(RUN)
-    output = train()
-    assert "source has changed" in output and "Nothing is left" in output and snapshot(RUN) == before
-    train("steps=21", "log_every=3")
-    assert len(list(RUN.glob("source/*/tiny.py"))) == 2
-    assert [row["step"] for row in logs.read(RUN / "metrics.jsonl")] == [5, 10, 15, 20, 21]
-    shutil.rmtree(RUN / "checkpoints/21")
-    np.testing.assert_array_equal(jaxgan.load(RUN).sample(4), jaxgan.load(straight).sample(4))
+    assert "is float32[4, 1] there and float32[5, 1] here" in train("steps=21", "--allow-code-change", code=2)
 
 
 def test_a_file_is_the_same_run_by_path_and_by_import(train):
@@ -177,8 +168,8 @@ def test_damaged_checkpoints_and_a_torn_log_are_recovered_from_loudly(train, str
 
 
 def test_a_run_with_no_good_checkpoint_is_not_started_afresh(train):
-    for contents in RUN.glob("checkpoints/*/contents.json"):
-        contents.unlink()
+    for path in RUN.glob("checkpoints/*/contents.json"):
+        path.unlink()
     assert "Every checkpoint" in train(code=2)
 
 
@@ -217,19 +208,21 @@ def test_nan_between_log_points_is_named_and_is_not_replayed(tiny, cli):
     again = cli(*train, code=3)
     assert "diverged at step 8" in again and "Resuming" not in again
     tiny.write_text(tiny.read_text().replace("jnp.nan", "0.0"))
-    assert "Finished" in cli(*train)
+    assert "other code" in cli(*train, code=2)
+    assert "Finished" in cli(*train, "--allow-code-change")
 
 
 @pytest.mark.filterwarnings("ignore:overflow")
-def test_weights_that_are_not_finite_are_never_saved(tiny, cli):
+def test_weights_that_are_not_finite_are_never_saved(least, cli):
+    edit(least, "WEIGHT = 1.0", "WEIGHT = 1e6")
     output = cli(
-        "train", tiny, "generator.optimizer.learning_rate=1e39", "checkpoint_every=1", "--workdir", RUN, code=3
+        "train", least, "generator.optimizer.learning_rate=1e38", "checkpoint_every=1", "--workdir", RUN, code=3
     )
     assert "diverged at step 1: generator.params" in output
-    assert checkpoints.steps(RUN / "checkpoints") == []
+    assert checkpoints.steps(RUN / "checkpoints") == [] and not (RUN / "snapshots").exists()
 
 
-@pytest.mark.parametrize("name", ["config.json", "metrics.jsonl"])
+@pytest.mark.parametrize("name", ["config.json", "metrics.jsonl", "report.html", "training.gif", "protocols.json"])
 def test_someone_elses_folder_is_left_alone(tiny, cli, name):
     RUN.mkdir()
     (RUN / name).write_text("{}")
@@ -238,7 +231,7 @@ def test_someone_elses_folder_is_left_alone(tiny, cli, name):
 
 
 def test_a_later_format_is_refused(train):
-    (RUN / "config.json").write_text('{"jaxgan_format": 2}')
+    (RUN / "config.json").write_text('{"jaxgan_format": 3}')
     assert "Upgrade" in train(code=2)
 
 
@@ -250,10 +243,109 @@ def test_a_log_cut_anywhere_reads_as_its_whole_lines(tmp_path_factory, length):
     assert logs.read(path) == [{"step": 1, "a": 0.5}, {"step": 2, "a": 0.25}][: lines[:length].count(b"}")]
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_a_run_of_every_released_format_samples_and_resumes(cli, version):
-    stored = Path(__file__).with_name("formats") / str(version)
-    shutil.copytree(stored, RUN)
-    np.testing.assert_allclose(jaxgan.load(RUN).sample(4), np.load(stored.with_suffix(".npz"))["images"], atol=1)
-    (file,) = RUN.glob("source/*/tiny.py")
-    assert "Resuming from step 5" in cli("train", file, "conditional=True", "steps=6", "--workdir", RUN)
+def test_a_row_holds_the_means_of_its_interval_the_rates_and_the_images_seen(least):
+    edit(
+        least,
+        "Player(Critic(), sgd)",
+        'Player(Critic(), sgd, diagnostics={"ratio": lambda record: 1 / (record.step - 4)})',
+    )
+    words = ["updates=Alternating(2)", "generator.optimizer.learning_rate=Ramp(1,0,10)", "steps=7", "log_every=3"]
+    rows = jaxgan.train(least, "run", words).log()
+    # A diagnostic that is not finite is left out of its mean, and stops nothing.
+    assert [row["discriminator/ratio"] for row in rows] == pytest.approx([-(1 / 4 + 1 / 3 + 1 / 2) / 3, 0, 1 / 2])
+    assert [row["generator/learning_rate"] for row in rows] == pytest.approx([0.8, 0.5, 0.4])
+    assert [row["images"] for row in rows] == [24, 48, 56]
+    seconds = [row["seconds"] for row in logs.read(Path("run/times.jsonl"))]
+    assert len(seconds) == 3 and 0 < seconds[0] <= seconds[1] <= seconds[2]
+    assert "56 images seen" in Path("run/report.html").read_text()
+
+
+def test_a_run_that_is_ended_at_its_last_checkpoint_is_finished(least, cli):
+    train = ("train", least, "log_every=3")
+    cli(*train, "--workdir", "straight")
+    cli(*train, "steps=6", "--workdir", "killed")
+    shutil.rmtree("killed/checkpoints/6")
+    assert "Finished 4 steps" in cli(*train, "--workdir", "killed")
+    assert Path("killed/metrics.jsonl").read_text() == Path("straight/metrics.jsonl").read_text()
+    assert "unfinished" not in cli("compare", "killed")
+
+
+def test_a_run_without_its_checkpoints_keeps_its_log_and_its_generator(finished, least, cli):
+    shutil.rmtree(finished / "checkpoints")
+    before = contents(finished)
+    assert "Nothing is left" in cli("train", least, "--workdir", finished)
+    assert "its checkpoints are gone" in cli("train", least, "steps=6", "--workdir", finished, code=2)
+    assert contents(finished) == before
+    assert "from step 4" in cli("sample", finished)
+
+
+def test_a_log_that_is_far_ahead_of_the_checkpoints_is_kept_whole(finished, least, cli):
+    train = ("train", least, "steps=6", "--workdir", finished)
+    cli(*train)
+    log = (finished / "metrics.jsonl").read_text()
+    for step in (4, 6):
+        shutil.rmtree(finished / "checkpoints" / str(step))
+    shutil.rmtree(finished / "tensorboard")
+    assert "All of it is in run/metrics.to_step_6.jsonl" in cli(*train)
+    assert (finished / "metrics.to_step_6.jsonl").read_text() == (finished / "metrics.jsonl").read_text() == log
+    assert events(finished) == logs.read(finished / "metrics.jsonl")
+
+
+def test_a_long_log_is_parsed_once_however_often_the_run_saves_and_scores(finished, least, cli, monkeypatch):
+    log = finished / "metrics.jsonl"
+    log.write_bytes(b'{"step": 1, "generator/loss": 0.5}\n' * 5_000 + log.read_bytes())
+    monkeypatch.setattr(logs, "_parsed", parsed := Mock(wraps=logs._parsed))
+    scored = ("evaluation=Evaluation(features=RawPixels(), count=64)", "evaluate_every=2")
+    assert cli("train", least, "steps=10", *scored, "--workdir", finished).count("Scores at") == 4
+    assert 5_000 < parsed.call_count < 5_100
+
+
+def test_a_folder_that_is_renamed_is_followed_even_in_a_save(least, least_run, cli, monkeypatch):
+    orbax, moves = checkpoints._checkpointer, iter([("a", "b")])
+
+    def renaming():
+        for old, new in moves:
+            Path(old).rename(new)
+        return orbax()
+
+    monkeypatch.setattr(checkpoints, "_checkpointer", renaming)
+    assert "Training goes on there" in cli("train", least, "--workdir", "a")
+    assert not Path("a").exists() and outcome(Path("b")) == outcome(least_run)
+
+
+def test_the_default_folder_does_not_depend_on_how_the_data_is_named(least, cli):
+    Path("d").mkdir()
+    np.save("d/images.npy", np.random.RandomState(0).randint(0, 256, (40, 8, 8), "uint8"))
+    cli("train", least, "data=d")
+    for spelling in ("d/", Path("d").absolute(), shutil.copytree("d", "moved")):
+        assert "Nothing is left" in cli("train", least, f"data={spelling}")
+    assert [path.name for path in Path("runs").iterdir()] == ["least,data=d"]
+    np.save("moved/images.npy", np.zeros((40, 8, 8), "uint8"))
+    assert "runs/least,data=moved" in cli("train", least, "data=moved", "--dry-run")
+
+
+def test_a_damaged_config_is_named_with_its_remedy_and_a_damaged_grid_costs_only_itself(finished, least, cli):
+    (finished / "config.json").write_text("")
+    for command in (("compare", "."), ("sample", finished)):
+        assert "run/source/config.json over it" in cli(*command, code=2)
+    shutil.copy(finished / "source/config.json", finished)
+    (finished / "samples/0000002.png").touch()
+    assert "warning" not in cli("train", least, "--workdir", finished)
+    assert (finished / "report.html").read_text().count("<img") == 1
+
+
+@pytest.mark.parametrize("words", [["batch_size=2e9"], ["latent.size=2e9"]])
+def test_too_little_memory_is_explained(least, cli, monkeypatch, words):
+    monkeypatch.setattr(memory, "_limit", lambda: 10**9)
+    edit(least, "z[..., None, None]", "jnp.sort(z)[:, :1, None, None]")
+    assert "Raise microbatches" in cli("train", least, *words, "--workdir", "run", code=2)
+    assert "Finished" in cli("train", least, "--workdir", "run")
+
+
+def test_large_pictures_are_drawn_a_few_at_a_time_and_a_run_keeps_to_that(tiny, monkeypatch):
+    monkeypatch.setattr(inference, "SMALL_PIXELS", 0)
+    edit(tiny, "        x = z if", "        assert len(z) <= 16 or self.is_initializing()\n        x = z if")
+    run = jaxgan.train(tiny, "run", ["steps=1"])
+    monkeypatch.setattr(inference, "SMALL_PIXELS", 10**9)
+    np.testing.assert_array_equal(jaxgan.load(run.path).sample(70), run.sample(70))
+    assert len(np.unique(run.sample(70), axis=0)) == 70

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import flax.linen as nn
 import jax.numpy as jnp
+import least
 import numpy as np
 import pytest
 import tiny as tiny_module
@@ -73,6 +74,11 @@ def test_bad_requests_are_named(run, cli, words, message):
     assert list(Path().iterdir()) == []
 
 
+def test_a_label_matches_in_either_spelling_of_its_accent(run, monkeypatch):
+    monkeypatch.setattr(run, "classes", ("a", "\u00e9"))
+    np.testing.assert_array_equal(run.sample(2, label="e\u0301"), run.sample(2, label=1))
+
+
 def test_a_mistyped_run_is_not_created(cli):
     assert "not a run folder" in cli("sample", "typo", code=2)
     assert not Path("typo").exists()
@@ -108,7 +114,7 @@ def test_pixels_survive_the_round_trip_and_clip(pixels):
     assert pixels.decode(jnp.array([-9.0, 9.0])).tolist() == [0, 255]
 
 
-def test_runs_keep_their_own_modules_even_under_one_name():
+def test_runs_keep_their_own_modules_even_under_one_name(least):
     for name, level in (("dark", -1), ("light", 1)):
         (project := Path(name) / "parts").mkdir(parents=True)
         (project / "level.py").write_text(f"LEVEL = {level}")
@@ -119,7 +125,7 @@ def test_runs_keep_their_own_modules_even_under_one_name():
             "        from .level import LEVEL\n"
             "        return jnp.full((len(z), *shape), LEVEL, float)\n"
         )
-        source = Path(tiny_module.__file__).read_text().replace("(Generator(),", "(nets.Flat(),")
+        source = least.read_text().replace("(Generator(),", "(nets.Flat(),")
         Path(name, "flat.py").write_text(f"from parts import nets\n{source}")
         jaxgan.train(f"{name}/flat.py", f"runs/{name}", ["steps=1"])
         shutil.rmtree(name)
@@ -129,23 +135,21 @@ def test_runs_keep_their_own_modules_even_under_one_name():
 
 
 def test_an_experiment_built_in_python_opens_from_its_folder(capsys):
-    experiment = replace(
-        tiny_module.experiment, latent=jaxgan.Uniform(2, 0.5), loss=lambda r, f: jaxgan.losses.hinge(r, f)
-    )
+    experiment = replace(least.experiment, latent=jaxgan.Uniform(1, 0.5), loss=lambda r, f: jaxgan.losses.hinge(r, f))
     jaxgan.train(experiment, "run", ["steps=1"])
     trained = jaxgan.train(experiment, "run", ["steps=2"])
     assert "warning" not in capsys.readouterr().err
-    assert list(Path("run").glob("source/*/tiny.py"))
+    assert list(Path("run").glob("source/*/least.py"))
     np.testing.assert_array_equal(jaxgan.load("run").sample(3), trained.sample(3))
 
 
 @pytest.mark.parametrize(
     "guard", ['if __name__ == "__main__":', "if True:", 'import sys; sys.argv\nif __name__ == "__main__":']
 )
-def test_a_script_is_imported_again_only_if_that_is_safe(tiny, cli, guard):
-    tiny.write_text(f"{tiny.read_text()}\n{guard}\n    jaxgan.train(experiment, 'run', ['steps=2'])\n")
-    output = finish(python(tiny))
-    tiny.unlink()
+def test_a_script_is_imported_again_only_if_that_is_safe(least, cli, guard):
+    least.write_text(f"{least.read_text()}\n{guard}\n    jaxgan.train(experiment, 'run')\n")
+    output = finish(python(least))
+    least.unlink()
     if guard.startswith("if __name__"):
         assert "warning" not in output and "Wrote 100 samples" in cli("sample", "run")
     else:

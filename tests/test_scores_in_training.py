@@ -6,6 +6,7 @@ import signal
 from dataclasses import replace
 from pathlib import Path
 
+import least
 import numpy as np
 import pytest
 import tiny
@@ -14,6 +15,7 @@ from helpers import outcome, saved_state
 import jaxgan
 from jaxgan.metrics import Frechet, RawPixels
 from jaxgan.run import checkpoints
+from jaxgan.run.scores import scorer_for
 
 EXTRA = """
 import dataclasses
@@ -22,9 +24,12 @@ experiment = dataclasses.replace(experiment, evaluation=jaxgan.Evaluation(featur
 """
 
 
+PLAIN = replace(least.experiment, data=tiny.experiment.data, steps=20, log_every=5, checkpoint_every=5)
+
+
 def scored(metric, **changes):
     evaluation = jaxgan.Evaluation(features=RawPixels(), metrics={"score": metric}, count=70)
-    return replace(tiny.experiment, **{"evaluation": evaluation, "evaluate_every": 4, **changes})
+    return replace(PLAIN, **{"evaluation": evaluation, "evaluate_every": 4, **changes})
 
 
 class Scripted:
@@ -48,7 +53,7 @@ def kept():
 
 
 def test_scores_are_logged_as_eval_gives_them_and_change_no_weight():
-    run, plain = jaxgan.train(scored(Frechet()), "run"), jaxgan.train(tiny.experiment, "plain")
+    run, plain = jaxgan.train(scored(Frechet()), "run"), jaxgan.train(PLAIN, "plain")
     assert saved_state(run.path) == saved_state(plain.path)
     assert [row["step"] for row in run.log()] == [4, 5, 8, 10, 12, 15, 16, 20]
     assert plain.log()[-1].items() < run.log()[-1].items()
@@ -66,8 +71,8 @@ def test_the_best_is_kept_also_when_training_on_takes_back_a_last_score():
     assert scores(run) == {4: 2, 8: 3, 12: 4, 16: 5, 20: 6, 24: 7}
     assert kept()[0] == jaxgan.load("run", checkpoint="best").step == 4 and kept()[-3:] == [22, 23, 24]
     assert jaxgan.load("run", checkpoint=23).step == 23
-    with pytest.raises(jaxgan.InputError, match=r"no checkpoint of step 5\. It has 4,"):
-        jaxgan.load("run", checkpoint=5)
+    with pytest.raises(jaxgan.InputError, match=r"no checkpoint or snapshot of step 25\. It has .*4,"):
+        jaxgan.load("run", checkpoint=25)
 
 
 def test_scores_of_another_protocol_are_ranked_apart_and_the_old_best_stays():
@@ -99,7 +104,7 @@ def test_missing_weights_are_named_before_training(tiny, cli):
 
 
 def test_data_that_no_bundled_features_suit_goes_unscored(capsys):
-    run = jaxgan.train(replace(tiny.experiment, evaluation=jaxgan.Evaluation(), steps=5), "run")
+    run = jaxgan.train(replace(PLAIN, evaluation=jaxgan.Evaluation(), steps=5), "run")
     assert "Scores: none" in capsys.readouterr().out
     assert not any(name.startswith("scores/") for name in run.log()[-1])
 
@@ -126,13 +131,30 @@ def test_a_run_built_in_python_keeps_its_evaluation_and_its_split():
 
 def test_a_score_outlives_another_interval_and_another_evaluation(capsys):
     jaxgan.train(scored(Scripted(2.0, 1.0), steps=5), "run")
-    jaxgan.train(replace(tiny.experiment, steps=20, checkpoint_every=1), "run")
+    jaxgan.train(replace(PLAIN, checkpoint_every=1), "run")
     assert jaxgan.load("run", checkpoint="best").step == 5
-    jaxgan.train(scored(Frechet()), "run")
-    assert "new evaluation scores nothing" in capsys.readouterr().err
+    Path("run").rename("$(a run)")
+    jaxgan.train(scored(Frechet()), "$(a run)")
+    assert "scores nothing. Use `jaxgan eval '$(a run)'`" in capsys.readouterr().err
 
 
-def test_a_diagnostic_that_is_not_finite_is_left_out_and_stops_nothing():
-    generator = replace(tiny.experiment.generator, diagnostics={"ratio": lambda record: 1 / (record.step - 4)})
-    run = jaxgan.train(replace(tiny.experiment, generator=generator, steps=6), "run")
-    assert [row.get("generator/ratio") for row in run.log()] == [None, 1]
+def test_a_cut_log_is_named_and_costs_no_best_checkpoint(capsys):
+    jaxgan.train(scored(Scripted(1.0, 2.0), steps=8), "run")
+    Path("run/metrics.jsonl").write_text(Path("run/metrics.jsonl").read_text()[:20])
+    jaxgan.train(scored(Scripted(2.0, 3.0, 4.0), steps=16, checkpoint_every=2), "run")
+    assert "lost its rows after step 0, up to step 5" in capsys.readouterr().err
+    assert jaxgan.load("run", checkpoint="best").step == 4 and 4 in kept()
+
+
+@pytest.mark.filterwarnings("ignore:.*cannot fix the covariance")
+def test_a_singular_covariance_never_chooses_the_best():
+    def scorer(examples, width, count=None):
+        data = jaxgan.Dataset(np.random.RandomState(0).randn(examples, width).astype("float32"))
+        found = scorer_for(replace(PLAIN, evaluation=jaxgan.Evaluation(count=count)), data)
+        return list(found.protocols), found.count
+
+    assert scorer(30, 8) == (["frechet"], 2_000)
+    assert scorer(2_100, 2_048) == (["frechet"], 10_000)
+    assert scorer(30, 8, count=8)[0] == scorer(8, 8)[0] == ["kid", "frechet"]
+    with pytest.raises(jaxgan.InputError, match="to 1,000,000"):
+        scorer(30, 8, count=10**9)

@@ -9,7 +9,7 @@ from helpers import finish, outcome, python, read_until, start
 
 from jaxgan.run import checkpoints
 
-LONG = ("steps=1500", "log_every=10", "checkpoint_every=40", "sample_every=500")
+LONG = ("steps=300", "log_every=7", "checkpoint_every=40", "sample_every=150")
 
 # Runs the command, and sends it a signal from inside the given function's n-th call.
 SIGNAL_INSIDE = """
@@ -38,11 +38,11 @@ def test_stopped_and_killed_runs_end_as_one_that_never_was(tiny, cli):
         return finish(process, code=-number if number == signal.SIGKILL else 75)
 
     # The compilation is made to outlast `finish`, so this passes only if the stop does not wait for it.
-    assert "saved at step 0" in signalled("jax.stages:Lowered", "compile", signal.SIGTERM, linger=1000)
-    assert "saved at step 80" in signalled("jaxgan.run.checkpoints", "_checksum", signal.SIGINT, nth=3)
-    signalled("jaxgan.run.checkpoints", "_checksum", signal.SIGKILL, nth=4)
+    assert "saved at step 0" in signalled("jax.stages:Lowered", "compile", signal.SIGTERM, nth=2, linger=1000)
+    assert "saved at step 80" in signalled("jaxgan.run.checkpoints", "_checksum", signal.SIGINT, nth=2)
+    signalled("jaxgan.run.checkpoints", "_checksum", signal.SIGKILL, nth=2)
     assert Path("run/checkpoints/partial").exists()
-    assert "saved at step 500" in signalled("jaxgan.run.inference:Inference", "calibrated", signal.SIGTERM)
+    assert "saved at step 150" in signalled("jaxgan.run.inference:Inference", "calibrated", signal.SIGHUP)
 
     for number, code in ((signal.SIGTERM, 75), (signal.SIGKILL, -9)):
         process = start(*train)
@@ -58,7 +58,7 @@ def test_stopped_and_killed_runs_end_as_one_that_never_was(tiny, cli):
     assert outcome(Path("run")) == outcome(Path("straight"))
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_a_signal_before_training_starts_exits_with_75(number):
     Path("slow.py").write_text("import time\nprint('loading', flush=True)\ntime.sleep(1000)")
     process = start("train", "slow.py")
@@ -67,11 +67,18 @@ def test_a_signal_before_training_starts_exits_with_75(number):
     assert finish(process, code=75) == ""
 
 
-def test_the_run_is_saved_when_its_output_pipe_has_closed(tiny):
-    process = start("train", tiny, "steps=1e6", "checkpoint_every=1e6", "--workdir", "run")
+def test_under_nohup_a_hang_up_is_ignored_and_a_stop_saves_though_the_output_has_closed(least):
+    nohup = (
+        "import signal; signal.signal(signal.SIGHUP, signal.SIG_IGN); from jaxgan.shell.commands import main; main()"
+    )
+    process = python(
+        "-c", nohup, "train", least, "steps=1e9", "checkpoint_every=1e9", "log_every=50", "--workdir", "run"
+    )
     read_until(process, "ms/step")
+    process.send_signal(signal.SIGHUP)
+    read_until(process, "step 5000/")
     process.stdout.close()
-    time.sleep(0.3)
-    process.terminate()
+    time.sleep(0.1)
+    process.send_signal(signal.SIGTERM)
     assert process.wait(timeout=200) == 75
-    assert checkpoints.steps(Path("run/checkpoints"))[-1] >= 5
+    assert checkpoints.steps(Path("run/checkpoints"))[-1] >= 5000

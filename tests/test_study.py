@@ -9,6 +9,8 @@ import subprocess
 from html.parser import HTMLParser
 from pathlib import Path
 
+import jax
+import least as least_module
 import numpy as np
 import pytest
 import tiny as tiny_module
@@ -23,12 +25,19 @@ from jaxgan.run import logs
 from jaxgan.shell.sweep import _values
 
 NASTY = ["<script>alert(1)", "=1+1", "a_b&c%"]
-SCORED = ["steps=10", "evaluation=Evaluation(features=RawPixels(), count=64)", "evaluate_every=5"]
+SCORED = [
+    "steps=10",
+    "log_every=5",
+    "checkpoint_every=5",
+    "ema=0.9",
+    "evaluation=Evaluation(features=RawPixels(), count=64)",
+    "evaluate_every=5",
+]
 GRID = ["--grid", "loss=hinge,minimax", "--grid", "seed=0,1,2"]
 
 
-def sweep(workdir, *words):
-    return ["sweep", tiny_module.__file__, *SCORED, *words, "--workdir", workdir]
+def sweep(workdir, *words, file=least_module.__file__):
+    return ["sweep", file, *SCORED, *words, "--workdir", workdir]
 
 
 def made_up(name, scores, seed=0, steps=None, count=64, diverged=None, **settings):
@@ -72,13 +81,34 @@ def test_a_killed_sweep_goes_on_to_the_table_of_an_unbroken_one(cli):
     assert (row["loss"], row["frechet count"], len(set(scores))) == ("hinge", "3", 3)
     assert float(row["frechet mean"]) == pytest.approx(statistics.mean(scores))
     assert float(row["frechet deviation"]) == pytest.approx(statistics.stdev(scores))
-    assert "ema was 0.9 and is 0.5" in cli(*sweep("whole", "ema=0.5", *GRID), code=2)
-    wider = cli(*sweep("whole", *GRID, "ema=0.9,0.5", "log_every=2", "--dry-run")).splitlines()
-    assert wider[:2] == ["0  whole/loss=hinge,seed=0", "1  whole/ema=0.5,loss=hinge,seed=0"]
+    assert "batch_size was 4 and is 8" in cli(*sweep("whole", "batch_size=8", *GRID), code=2)
+    wider = cli(*sweep("whole", *GRID, "batch_size=4,8", "sample_every=2", "--dry-run")).splitlines()
+    assert wider[:2] == ["0  whole/loss=hinge,seed=0", "1  whole/batch_size=8,loss=hinge,seed=0"]
+    assert "a run's or a sweep's own folder" in cli("eval", "whole", "--against", "mnist_5k", code=2)
+
+
+def test_a_sweep_trains_every_run_from_the_source_as_it_was_planned(least, cli, monkeypatch):
+    original = least.read_text()
+    monkeypatch.setattr(jax, "clear_caches", lambda: least.write_text(original.replace("WEIGHT = 1.0", "WEIGHT = 9.0")))
+    cli("sweep", least, "--grid", "steps=2,4", "--workdir", "s")
+    first, second = (logs.read(Path(f"s/steps={steps}/metrics.jsonl"))[0] for steps in (2, 4))
+    assert first == second and all(path.read_text() == original for path in Path("s").glob("*/source/*/least.py"))
+    for grid in ("steps=2,4", "steps=6,8"):  # also where only new runs would get the new code
+        refusal = cli("sweep", least, "--grid", grid, "--workdir", "s", code=2)
+        assert "WEIGHT in loss (loss) was 1.0 and is 9.0" in refusal
+
+
+def test_a_grid_that_is_mended_leaves_no_row_of_the_old_one(least, cli):
+    cli("sweep", least, "--grid", "batch_size=4,7", "--index", 0, "--workdir", "s")
+    assert "not started" in cli("compare", "s")
+    cli("sweep", least, "--grid", "batch_size=4", "--workdir", "s")
+    assert "not started" not in cli("compare", "s")
 
 
 def test_a_diverged_run_stops_no_other_and_stays_in_the_table(cli):
-    assert "1 of 2 runs diverged" in cli(*sweep("s", "--grid", "discriminator.terms.anchor.fail_at=2,0"), code=3)
+    assert "1 of 2 runs diverged" in cli(
+        *sweep("s", "--grid", "discriminator.terms.anchor.fail_at=2,0", file=tiny_module.__file__), code=3
+    )
     table = cli("compare", "s")
     assert "| `2` | 0 of 1 | none |" in table and "fail_at=2`, diverged at step 2" in table and "| `0` | 1 | " in table
     assert "diverged at step 2" in next(Path("s").glob("*=2/report.html")).read_text()
@@ -87,8 +117,10 @@ def test_a_diverged_run_stops_no_other_and_stays_in_the_table(cli):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["--grid", "ema=0.5,7"], "ema must be"),
-        (["--grid", "ema=0.5,.50"], "are the same run"),
+        (["--grid", "generator.clip=0.5,-7"], "clip must be"),
+        (["--grid", "generator.clip=0.5,.50"], "are the same run"),
+        (["--grid", "data=mnist_5k,typo.npy"], "data=typo.npy: typo.npy: There is no such file"),
+        (["--grid", "generator.optimizer.learning_rate=0.1,-0.1"], "rate is negative"),
         (["--grid", "seed=1,"], "empty value"),
         (["--grid", "steps=1,2"], "also set for every run"),
         (["--grid", "seed=0,1", "--index", "2"], "from 0 to 1"),
@@ -141,6 +173,7 @@ def test_names_stay_text_in_every_table(cli):
     assert (row["data"], row["folders"], row["low"]) == ("'=1+1", "'=1+1", "-1")
     for text in (r"a\_b\&c\% & ", r"\textless{}script\textgreater{}", r"{[}\$x\textasciicircum{}2\$]\textbackslash{}"):
         assert text in Path("t.tex").read_text()
+    assert tables.latex_text("猫 e\u0301") == r"\ifdefined\Umathchar 猫\else{[}U+732B]\fi{} é"
     assert tables.code("data=a|b`<i>\n") == r"`` data=a\|b`<i>\n ``"
 
 
@@ -162,7 +195,7 @@ def reported(tmp_path_factory):
     data = jaxgan.Dataset(tiny_module.images, np.arange(70) % 3, NASTY)
     folder = tmp_path_factory.mktemp("runs") / "<script>a_b&c%"
     return jaxgan.train(
-        jaxgan.Experiment(**vars(tiny_module.experiment) | {"data": data}), folder, [*SCORED, "sample_every=2"]
+        jaxgan.Experiment(**vars(least_module.experiment) | {"data": data}), folder, [*SCORED, "sample_every=2"]
     )
 
 

@@ -37,9 +37,10 @@ def test_weights_are_copied_and_classes_keep_their_rows_by_name(source, capsys, 
     np.testing.assert_array_equal(first[:4], old["ema.Dense_0.kernel"][[0, 1, 2, 4]])
     assert (first[5:] == old["ema.Dense_0.kernel"][3]).all() and (first[4] != old["ema.Dense_0.kernel"]).all()
     assert new["generator.optimizer.0.count"] == 1
+    first_layers = ["generator.params.Dense_0.kernel", "discriminator.params.Dense_1.kernel"]
     record = json.loads(Path("run/started_from.json").read_text())
-    assert (record["step"], record["copied_in_part"], record["new"]) == (5, ["generator.params.Dense_0.kernel"], [])
-    assert "but for new classes: generator.Dense_0\n" in capsys.readouterr().out
+    assert (record["step"], record["copied_in_part"], record["new"]) == (5, first_layers, [])
+    assert "but for new classes: generator.Dense_0, discriminator.Dense_1.kernel\n" in capsys.readouterr().out
 
 
 def test_what_does_not_fit_is_new_and_resuming_needs_the_source_no_more(source, cli):

@@ -24,6 +24,7 @@ class Critic(nn.Module):
     @nn.compact
     def __call__(self, x, labels, train):
         x = nn.Dropout(0.3, deterministic=not train)(x.reshape(len(x), -1))
+        x = x if labels is None else jnp.concatenate([x, labels], axis=1)
         return nn.Dense(1)(nn.tanh(nn.Dense(4)(x)))
 
 

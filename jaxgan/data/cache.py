@@ -4,7 +4,9 @@ import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 import filelock
@@ -16,10 +18,15 @@ VERSION = 2  # raise it when the same files would decode to other pixels
 Facts = dict[str, Any]  # all of a data set but its examples, as JSON holds it
 
 
-def scratch() -> IO[bytes]:
+@contextmanager
+def scratch() -> Iterator[IO[bytes]]:
     """A nameless file, which even a kill cannot leave behind. What is mapped from it outlasts its closing."""
     with files.writing(files.cache_root()):
-        return tempfile.TemporaryFile(dir=files.cache_root())
+        file = tempfile.TemporaryFile(dir=files.cache_root())  # noqa: SIM115
+    try:
+        yield file
+    finally:
+        _discard(file)
 
 
 def mapped(file: IO[bytes], shape: tuple[int, ...], dtype: str) -> np.ndarray:
@@ -39,21 +46,29 @@ def cached(key: object, stamp: str, make: Callable[[IO[bytes]], tuple[np.ndarray
         entry.parent.mkdir(exist_ok=True)
         lock = filelock.FileLock(entry.with_suffix(".lock")).acquire()
     with lock:
-        try:
+        with suppress(OSError, ValueError, KeyError):  # missing or damaged, so it is made again
             kept = json.loads(index.read_bytes())
             if kept["stamp"] == stamp:
-                return np.memmap(pixels, kept["dtype"], "r", shape=tuple(kept["shape"])), kept["facts"]
-        except (OSError, ValueError, KeyError):
-            pass  # missing or damaged, so it is made again
+                examples: np.ndarray = np.memmap(pixels, kept["dtype"], "r", shape=tuple(kept["shape"]))
+                if zlib.crc32(examples.data) == kept["crc32"]:
+                    return examples, kept["facts"]
+        with files.writing(entry.parent):
+            file = partial.open("w+b", buffering=2**20)
         try:
-            with partial.open("w+b", buffering=2**20) as file:
-                examples, facts = make(file)
-                if examples.size and partial.stat().st_size:
+            examples, facts = make(file)
+            if examples.size and partial.stat().st_size:
+                with files.writing(entry.parent):
                     os.fsync(file.fileno())
                     index.unlink(missing_ok=True)
                     partial.replace(pixels)
-                    kept = {"stamp": stamp, "dtype": examples.dtype.str, "shape": examples.shape, "facts": facts}
-                    files.write(index, json.dumps(kept).encode())
+                kept = {"stamp": stamp, "dtype": examples.dtype.str, "shape": examples.shape, "facts": facts}
+                files.write(index, json.dumps(kept | {"crc32": zlib.crc32(examples.data)}).encode())
         finally:
+            _discard(file)
             partial.unlink(missing_ok=True)
         return examples, facts
+
+
+def _discard(file: IO[bytes]) -> None:
+    with suppress(OSError):  # on a full disk, closing would fail once more, and hide the first error
+        file.close()

@@ -1,6 +1,7 @@
 """From what a source stores to uint8 images of one shape, or to float32 vectors, written row by row to a file."""
 
 import math
+import os
 import shutil
 import statistics
 from collections import Counter
@@ -12,7 +13,7 @@ import numpy as np
 
 from jaxgan import files
 from jaxgan.data import cache
-from jaxgan.data.decode import Decoded, Size, decode_all, with_channels
+from jaxgan.data.decode import Decoded, Size, decode_all, end_with, with_channels
 from jaxgan.data.source import Picture, Pictures
 from jaxgan.errors import require
 from jaxgan.progress import progress
@@ -84,7 +85,8 @@ def _decoded(pictures: Pictures, rows: Sequence[int], size: Size) -> Generator[t
     # Processes, since small images spend their time in Python. joblib's do not run the user's script again.
     workers = min(joblib.cpu_count(), 16, 1 + len(rows) // 100)
     most = max(1, min(500, len(rows) // (4 * workers), 2**24 // (3 * math.prod(size))))
-    parallel = joblib.Parallel(workers, return_as="generator", batch_size=1, max_nbytes=None, idle_worker_timeout=3)
+    options = {"idle_worker_timeout": 3, "initializer": end_with, "initargs": (os.getpid(),)}
+    parallel = joblib.Parallel(workers, return_as="generator", batch_size=1, max_nbytes=None, **options)
     batches = takewhile(lambda _: is_wanted, _batches(map(pictures.read, rows), most))
     is_wanted = True
     results = parallel(joblib.delayed(decode_all)(batch, size) for batch in batches)

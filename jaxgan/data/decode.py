@@ -3,6 +3,9 @@
 import errno
 import functools
 import io
+import os
+import threading
+import time
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -16,6 +19,7 @@ from jaxgan.errors import require
 
 MOST_PIXELS = 500_000_000
 BACKGROUND = "white"
+_STRIP_PIXELS = 2**22
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF", "JPEG2000", "TGA")  # none runs a program
 SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif", ".jp2", ".tga"),
@@ -53,6 +57,17 @@ def decode_all(pictures: Sequence[Picture], size: Size) -> list[Decoded | str]:
                     raise
                 results.append(getattr(error, "strerror", None) or str(error) or type(error).__name__)
     return results
+
+
+def end_with(parent: int) -> None:
+    """Makes this worker end when its parent does, even by a kill."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def with_channels(pixels: bytes, size: Size, channels: int) -> bytes:
@@ -105,13 +120,24 @@ def _fitted(image: Image.Image, size: Size, original: tuple[int, int]) -> Decode
     if turn in _UPRIGHT:
         image = image.transpose(Image.Transpose[_UPRIGHT[turn]])
         width, height = (height, width) if turn > 4 else (width, height)
-    image = _opaque_srgb(_eight_bit(image))
-    if image.size != size[::-1]:
-        scale = min(image.height / size[0], image.width / size[1])
-        kept = max(round(size[1] * scale), 1), max(round(size[0] * scale), 1)
-        left, top = (image.width - kept[0]) // 2, (image.height - kept[1]) // 2
-        image = image.crop((left, top, left + kept[0], top + kept[1])).resize(size[::-1], Image.Resampling.LANCZOS)
-    return Decoded(_pixels(image), (height, width))
+    image = _eight_bit(image)
+    if image.size == size[::-1]:
+        return Decoded(_pixels(_opaque_srgb(image)), (height, width))
+    scale = min(image.height / size[0], image.width / size[1])
+    kept = max(round(size[1] * scale), 1), max(round(size[0] * scale), 1)
+    left, top = (image.width - kept[0]) // 2, (image.height - kept[1]) // 2
+    return Decoded(_pixels(_resized(image, (left, top, left + kept[0], top + kept[1]), size)), (height, width))
+
+
+def _resized(image: Image.Image, box: tuple[int, int, int, int], size: Size) -> Image.Image:
+    """A large image is converted and narrowed in strips, which gives the same pixels in far less memory."""
+    left, top, right, bottom = box
+    rows = max(_STRIP_PIXELS // (right - left), 1)
+    if bottom - top <= rows:
+        return _opaque_srgb(image.crop(box)).resize(size[::-1], Image.Resampling.LANCZOS)
+    strips = (_opaque_srgb(image.crop((left, y, right, min(y + rows, bottom)))) for y in range(top, bottom, rows))
+    narrow = np.concatenate([strip.resize((size[1], strip.height), Image.Resampling.LANCZOS) for strip in strips])
+    return Image.fromarray(narrow).resize(size[::-1], Image.Resampling.LANCZOS)
 
 
 def _pixels(image: Image.Image) -> bytes:

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from jaxgan import outputs
 from jaxgan.data import trees
 from jaxgan.data.decode import SUFFIXES
 from jaxgan.data.folders import read_images
@@ -23,6 +24,12 @@ def open_path(path: Path, closing: ExitStack) -> Source:
     """A folder, an archive or one file. An archive stays open until `closing` ends."""
     place, name = str(path.resolve()), path.name
     if path.is_dir():
+        is_grids = Path(place).name in ("samples", "snapshots") and outputs.is_our_folder(Path(place).parent)
+        require(
+            not is_grids and not outputs.is_our_folder(path),
+            "It is a run's or a sweep's own folder, whose pictures are grids.\nName one run to score it, or save its "
+            "images with `jaxgan sample`.",
+        )
         found = list(trees.walk(place))
     elif name.lower().endswith(trees.ARCHIVES):
         return Source(
@@ -74,7 +81,7 @@ def _read(tree: Tree, split: str) -> Stored:
         )
         if inner := matching(lambda name: name.endswith(trees.ARCHIVES)):
             raise InputError(f"It holds archives but no images. Name one of them, such as {'/'.join(min(inner))}.")
-        raise InputError("It holds no images, .npy arrays, IDX files or CIFAR-10 batches.")
+        raise InputError("It holds no images, .npy arrays, IDX files or CIFAR-10 batches, outside any run's folder.")
     unused, reason = (
         (others.keys(), "not an image") if used is images else (tree.keys() - used, "not one of the arrays")
     )

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from jaxgan import outputs
 from jaxgan.errors import InputError, require
 
 MOST_UNPACKED = 2 * 2**40
@@ -51,10 +52,13 @@ def stamp(paths: Iterable[str]) -> str:
 
 
 def walk(folder: str | Path, above: Name = (), seen: frozenset[str] = frozenset()) -> Iterator[tuple[Name, str]]:
-    """Every file under a folder that is not hidden. Links are followed, but not round in a circle."""
+    """Every file under a folder that is neither hidden nor in a run. Links are followed, but not round in a circle."""
     if (real := os.path.realpath(folder)) in seen:
         return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+    entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    if any(entry.name in outputs.MARKS for entry in entries) and outputs.is_our_folder(Path(folder)):
+        return
+    for entry in entries:
         if not _is_hidden(entry.name):
             name = (*above, _normalised(entry.name))
             if entry.is_dir():
@@ -75,7 +79,16 @@ def archive(path: Path) -> Iterator[Tree]:
             name = tuple(_normalised(part) for part in text.replace("\\", "/").split("/") if part.strip("."))
             if name and not any(map(_is_hidden, name)):
                 tree[name] = file
-        yield tree
+        yield _without_runs(tree)
+
+
+def _without_runs(tree: Tree) -> Tree:
+    def is_ours(name: Name) -> bool:
+        with tree[name].open() as file:
+            return outputs.marks_our_folder(name[-1:], lambda _: file.read(2**20))
+
+    runs = {name[:-1] for name in tree if name[-1] in outputs.MARKS and is_ours(name)}
+    return {name: file for name, file in tree.items() if not any(name[: len(run)] == run for run in runs)}
 
 
 @contextmanager

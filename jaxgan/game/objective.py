@@ -1,6 +1,8 @@
 """What one player minimises in one phase: the forward pass, and the terms that read its record."""
 
 import dataclasses
+import itertools
+from collections.abc import Callable
 from functools import cache
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -10,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxgan.errors import require, suggest
+from jaxgan.game.checks import keeping_no_state
 from jaxgan.game.forward import forward
 from jaxgan.game.phases import ADVERSARIAL, PLAYERS, Phase
 from jaxgan.game.players import Batch, Game, State, Tree
@@ -34,7 +37,7 @@ def objective(
     params: Tree, name: str, game: Game, phase: Phase, state: State, inputs: Inputs, key: Array, shard: Shard
 ) -> tuple[Array, Outcome]:
     """The loss of the player called `name`, as a function of its `params`."""
-    record, stats = _record(params, name, game, phase, state, inputs, key, shard)
+    record, stats = forward_pass(params, name, game, phase, state, inputs, key, shard)
     player = getattr(game, name)
     terms, states = player.logged, dict(getattr(state, name).terms)
 
@@ -52,13 +55,15 @@ def objective(
     values = {part: value for part, value in values.items() if ADVERSARIAL in chosen or part in chosen}
 
     for label in filter(chosen.__contains__, terms):
-        own = dataclasses.replace(record, key=derive(key, name, label))
+        owner, own = f"The {name}'s term {label}", with_key(record, derive(key, name, label))
+        with keeping_no_state(owner, terms[label]):
+            values[label] = terms[label](own, states[label]) if label in states else terms[label](own)
         if label in states:
-            values[label], new = terms[label](own, states[label])
-            states[label] = _like(states[label], new, f"The {name}'s term {label}")
-        else:
-            values[label] = terms[label](own)
+            require(_is_pair(values[label]), f"{owner} has an init, so it must return a pair: (value, state).")
+            values[label], new = values[label]
+            states[label] = _like(states[label], new, owner)
     for label, value in values.items():
+        require(_is_array(value), f"The {name}'s term {label} must return a number, not {_kind(value)}.")
         require(jnp.shape(value) == (), f"The {name}'s term {label} has shape {jnp.shape(value)}. Take its mean.")
     values = {label: jnp.asarray(value, float) for label, value in values.items()}
     new_stats = _like(getattr(state, name).stats, stats[name], f"The {name}'s network")
@@ -67,11 +72,22 @@ def objective(
     return phase.scale * player.loss(values), Outcome(values, new_stats, states, sureness)
 
 
+def with_key(record: Record, key: Array) -> Record:
+    """The record as one term gets it: each of its calls of a network draws other noise, unless it gives a key."""
+    keys = (derive(key, "calls", number) for number in itertools.count())
+
+    def keyed(network: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda x, labels, key=None: network(x, labels, next(keys) if key is None else key)
+
+    networks = {"generate": keyed(record.generate), "discriminate": keyed(record.discriminate)}
+    return dataclasses.replace(record, key=key, **networks)  # type: ignore[arg-type]
+
+
 def augment_probability(game: Game, state: State) -> Array:
     return jnp.asarray(state.augment_probability if game.adaptive else game.augment_probability, float)
 
 
-def _record(
+def forward_pass(
     params: Tree, name: str, game: Game, phase: Phase, state: State, inputs: Inputs, key: Array, shard: Shard
 ) -> tuple[Record, dict[str, Tree]]:
     """The forward pass, and each network's statistics after it."""
@@ -85,13 +101,14 @@ def _record(
         train = who not in phase.inference
         return forward(player.network, weights, held.stats, *arguments, train, key=key, shard=shard, dtype=dtype)
 
-    def generate(z: Array, labels: Array | None) -> tuple[Array, Tree]:
-        return run("generator", inputs.key, z, labels, real.shape[1:])
+    def generate(z: Array, key: Array, labels: Array | None) -> tuple[Array, Tree]:
+        return run("generator", key, z, labels, real.shape[1:])
 
     def discriminate(x: Array, key: Array, labels: Array | None) -> tuple[Outputs, Tree]:
         if game.augment is not None:
             keys = shard.keys(derive(key, "augment"), len(x))
-            x = jax.vmap(game.augment, (0, 0, None))(keys, x, augment_probability(game, state))
+            with keeping_no_state("augment", game.augment):
+                x = jax.vmap(game.augmented, (0, 0, None))(keys, x, augment_probability(game, state))
         output, stats = run("discriminator", key, x, labels)
         return heads(output, len(x)), stats
 
@@ -108,7 +125,8 @@ def _record(
     def slopes() -> tuple[Array, Array]:  # XLA shares the forward pass with the main one
         return jax.grad(lambda *xs: sum(outputs["logits"].sum() for outputs, _ in judge(*xs)), (0, 1))(real, fake)
 
-    fake, generator_stats = generate(inputs.z, labels)
+    fake, generator_stats = generate(inputs.z, inputs.key, labels)
+    require(_is_array(fake), f"The generator must return one array of examples, not {_kind(fake)}.")
     require(
         fake.shape == real.shape,
         f"The generator makes examples of shape {fake.shape[1:]}, and the data's are {real.shape[1:]}.",
@@ -123,8 +141,8 @@ def _record(
         labels=labels,
         real_outputs=real_outputs,
         fake_outputs=fake_outputs,
-        generate=lambda z, labels: generate(z, labels)[0],
-        discriminate=lambda x, labels: discriminate(x, derive(key, "terms"), labels)[0],
+        generate=lambda z, labels, key: generate(z, key, labels)[0],
+        discriminate=lambda x, labels, key: discriminate(x, key, labels)[0],
         slopes=slopes,
         latent=game.latent,
         params=params,
@@ -152,13 +170,23 @@ def _all_logits(record: Record) -> tuple[Array, Array]:
 
 
 def _adversarial(game: Game, name: str, record: Record) -> dict[str, Array]:
-    losses = game.loss(*_all_logits(record))
-    require(
-        isinstance(losses, tuple) and len(losses) == 2,
-        "loss must return a pair: the generator's loss and the discriminator's.",
-    )
+    with keeping_no_state("loss", game.loss):
+        losses = game.loss(*_all_logits(record))
+    require(_is_pair(losses), "loss must return a pair: the generator's loss and the discriminator's.")
     loss = losses[PLAYERS.index(name)]
     return loss if isinstance(loss, dict) else {ADVERSARIAL: loss}
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, int | float) or hasattr(value, "dtype")
+
+
+def _is_pair(value: Any) -> bool:
+    return isinstance(value, tuple | list) and len(value) == 2
+
+
+def _kind(value: Any) -> str:
+    return "None" if value is None else f"a {type(value).__name__}"
 
 
 def _like(old: Tree, new: Tree, owner: str) -> Tree:

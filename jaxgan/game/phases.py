@@ -23,6 +23,7 @@ class Phase:
     inference: tuple[str, ...] = ()  # the players whose networks run with train=False
     without: tuple[str, ...] = ()  # terms that True leaves out
     scale: float = 1.0  # of the gradient
+    lazy_updates: float = 0.0  # the discriminator's, for each of its ordinary ones. Its Adam is corrected for them
 
     def __post_init__(self) -> None:
         for terms in (self.generator, self.discriminator):
@@ -72,13 +73,14 @@ class Simultaneous:
 class Lazy:
     """`updates`, with these of the discriminator's terms in an update of their own, once in `every` steps.
 
-    Their gradient is scaled to make up for the updates that they missed (Karras et al. 2020). The paper also
-    corrects Adam's rate and decays by every / (every + 1), which is left to you.
+    Their gradient is scaled to make up for the updates that they missed (Karras et al. 2020, appendix B). With
+    c = every / (every + 1), `correct_adam` multiplies Adam's rate by c and raises its decays to the power c.
     """
 
     updates: Callable[[int], Sequence[Phase]]
     terms: tuple[str, ...]
     every: int = 16
+    correct_adam: bool = True
 
     def __post_init__(self) -> None:
         require(isinstance(self.terms, tuple) and self.terms, 'Lazy takes a tuple of names, such as ("r1",).')
@@ -93,4 +95,7 @@ class Lazy:
         if (step + 1) % self.every == 0:
             own = Phase(discriminator=self.terms, fresh=False, scale=self.every * len(critics))
             phases.insert(critics[-1] + 1, own)
-        return tuple(phases)
+        if not self.correct_adam:
+            return tuple(phases)
+        lazy_updates = phases[critics[0]].lazy_updates + 1 / (self.every * len(critics))
+        return tuple(replace(phase, lazy_updates=lazy_updates) if phase.discriminator else phase for phase in phases)

@@ -18,6 +18,7 @@ from jaxgan.schedules import Scalar, known_values
 from jaxgan.settings import Call
 
 Tree = Any
+SIGNATURES = {"generator": ("z", "labels", "shape", "train"), "discriminator": ("x", "labels", "train")}
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,12 @@ class Player:
             require(name not in self.logged, f"A term cannot be named {name}, which is in use. Rename it.")
         for name, term in self.logged.items():
             require(name not in self.terms or name not in self.diagnostics, f"{name} is a term and a diagnostic.")
-            _check_takes(f"The term {name}", term, "record", *["state"] * hasattr(term, "init"))
+            require(not isinstance(term, type), f"The term {name} is a class. Make an instance of it, with ().")
+            if hasattr(term, "init"):
+                _check_takes(f"The term {name}'s init", term.init)
+                _check_takes(f"The term {name}, which has an init,", term, "record", "state")
+            else:
+                _check_takes(f"The term {name}", term, "record")
 
     @property
     def logged(self) -> dict[str, Callable[..., Any]]:
@@ -77,6 +83,11 @@ class Game:
         for probability in known_values(self.augment_probability):
             require(0 <= probability <= 1, f"augment_probability must be from 0 to 1, not {probability}.")
         require(self.microbatches > 0, f"microbatches must be at least 1, not {self.microbatches}.")
+        for name, arguments in SIGNATURES.items():
+            player = getattr(self, name)
+            require(isinstance(player, Player), f"{name} is a Player(network, optimizer).")
+            if isinstance(player.network, nn.Module):
+                _check_takes(f"The {name}'s network", player.network, *arguments)
         if self.augment is not None:
             _check_takes("augment", self.augment, "key", "example", "probability")
         _check_takes("loss", self.loss, "real", "fake")
@@ -86,6 +97,10 @@ class Game:
     @property
     def adaptive(self) -> Adaptive | None:
         return self.augment_probability if self.augment and isinstance(self.augment_probability, Adaptive) else None
+
+    def augmented(self, key: Array, example: Array, probability: Array) -> Array:
+        """What the discriminator sees in place of one example."""
+        return example if self.augment is None else self.augment(key, example, probability)
 
 
 def _check_takes(name: str, function: Any, *arguments: str) -> None:
@@ -121,3 +136,4 @@ class State(NamedTuple):
     discriminator: PlayerState
     ema: Tree | None
     augment_probability: Array | None = None  # where it adapts
+    ema_weight: Array | None = None  # where `ema` is a schedule: 1 minus the product of the decays so far

@@ -38,6 +38,10 @@ class Shard:
         return self._device * self.parts + self.part
 
     @property
+    def devices(self) -> int:
+        return 1 if self.axis is None else lax.axis_size(self.axis)
+
+    @property
     def _device(self) -> int | Array:
         return 0 if self.axis is None else lax.axis_index(self.axis)
 

@@ -10,8 +10,10 @@ import optax
 from jax import Array, lax
 
 from jaxgan.errors import require
+from jaxgan.game.checks import check_batch, check_batch_norm, check_game
 from jaxgan.game.gradients import for_this_backend, norm
 from jaxgan.game.objective import Inputs, Outcome, augment_probability, objective
+from jaxgan.game.optimizers import corrected_for_lazy_terms, learning_rate
 from jaxgan.game.phases import PLAYERS, Phase
 from jaxgan.game.players import Batch, Game, Player, PlayerState, State, Tree
 from jaxgan.game.shard import Shard, derive, is_float
@@ -26,7 +28,14 @@ def init(game: Game, batch: Batch, seed: int | Array = 0, mean: Array | None = N
     Only the shapes of `batch` matter, unless a network has a method `adapt(params, mean)`. That gets the data's
     mean example, which by default is the batch's.
     """
+    check_game(game)
+    check_batch(batch)
+    return initial_state(game, batch, seed, mean)
+
+
+def initial_state(game: Game, batch: Batch, seed: int | Array, mean: Array | None) -> State:
     scheduled = [name for name in PLAYERS if has_schedule(getattr(game, name).optimizer)]
+    ema_weight = jnp.zeros(()) if has_schedule(game.ema) else None
     game = build(game, jnp.int32(0))
     key = derive(jax.random.key(jnp.uint32(seed)), "init")
     z = jax.vmap(game.latent)(Shard().keys(key, len(batch.real)))
@@ -35,7 +44,7 @@ def init(game: Game, batch: Batch, seed: int | Array = 0, mean: Array | None = N
     discriminator = _init_player(game.discriminator, derive(key, "discriminator"), mean, *batch)
     ema = None if game.ema is None else generator.params
     probability = jnp.zeros(()) if game.adaptive else None
-    state = State(jnp.uint32(seed), jnp.int32(0), jnp.int32(0), generator, discriminator, ema, probability)
+    state = State(jnp.uint32(seed), jnp.int32(0), jnp.int32(0), generator, discriminator, ema, probability, ema_weight)
     for name in scheduled:
         paths = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(getattr(state, name).optimizer)]
         require(
@@ -71,7 +80,7 @@ def train_step(
         axis: the name of pmap's axis. The batches are then this device's part of the global ones.
         ends_step: False where a long step is spread over several calls, for all but the last.
     """
-    game, shard = build(game, state.step), Shard(axis)
+    unbuilt, game, shard = game, build(game, state.step), Shard(axis)
     require(phases and phases[0].fresh, "A step needs at least one phase, and the first must be fresh.")
     needed = sum(phase.fresh for phase in phases)
     require(
@@ -84,17 +93,26 @@ def train_step(
     for phase in phases:
         key = derive(jax.random.key(state.seed), "train", state.step, state.phase)
         if phase.fresh:
-            inputs = _inputs(game, next(unused), key, shard)
+            inputs = draw_inputs(game, next(unused), key, shard)
+        check_batch_norm(state, phase, len(inputs.z) * shard.devices / game.microbatches)
         updated: dict[str, Any] = {}
         for name in phase.players:
             differentiate = partial(_gradient, name, game, phase, state, inputs, key, shard)
             gradient, outcome = shard.average(for_this_backend(differentiate, state))
-            params, optimizer = _descend(getattr(game, name), getattr(state, name), gradient)
-            updated[name] = PlayerState(params, outcome.stats, optimizer, outcome.terms)
+            player, held = getattr(game, name), getattr(state, name)
+            optimizer = _optimizer(player)
+            if phase.lazy_updates and name == "discriminator":
+                ratio = 1 / (1 + phase.lazy_updates)
+                optimizer = corrected_for_lazy_terms(unbuilt.discriminator.optimizer, held.optimizer, state.step, ratio)
+            updates, moments = optimizer.update(gradient, held.optimizer, held.params)
+            params = player.clipped(optax.apply_updates(held.params, updates))
+            updated[name] = PlayerState(params, outcome.stats, moments, outcome.terms)
             values[name] |= outcome.values
             metrics |= {f"{name}/{label}": value for label, value in values[name].items()}
-            metrics[f"{name}/loss"] = getattr(game, name).loss(values[name])
+            metrics[f"{name}/loss"] = player.loss(values[name])
             metrics[f"{name}/gradient_norm"] = norm(gradient)
+            if (rate := learning_rate(optimizer, held.optimizer, moments)) is not None and jnp.ndim(rate) == 0:
+                metrics[f"{name}/learning_rate"] = jnp.asarray(rate, float)
             if game.adaptive and outcome.sureness is not None:
                 updated["augment_probability"] = game.adaptive.moved(augment_probability(game, state), outcome.sureness)
                 metrics["augment/sureness"] = outcome.sureness
@@ -104,7 +122,8 @@ def train_step(
     return _end_step(game, state) if ends_step else state, metrics
 
 
-def _inputs(game: Game, batch: Batch, key: Array, shard: Shard) -> Inputs:
+def draw_inputs(game: Game, batch: Batch, key: Array, shard: Shard) -> Inputs:
+    check_batch(batch)
     count = len(batch.real)
     if game.flip:
         require(batch.real.ndim == 4, "flip takes images, and the data is vectors. Set flip=False.")
@@ -133,17 +152,15 @@ def _gradient(
     return total, jax.tree.map(lambda x: x.mean(axis=0) if is_float(x) else x[0], outcomes)
 
 
-def _descend(player: Player, held: PlayerState, gradient: Tree) -> tuple[Tree, optax.OptState]:
-    updates, optimizer = _optimizer(player).update(gradient, held.optimizer, held.params)
-    return player.clipped(optax.apply_updates(held.params, updates)), optimizer
-
-
 def _end_step(game: Game, state: State) -> State:
-    step, ema = state.step + 1, state.ema
+    step, ema, weight = state.step + 1, state.ema, state.ema_weight
     if game.ema is not None:
+        if weight is not None:
+            weight += (1 - game.ema) * (1 - weight)
         # Debiased as in Adam, so that a short run's average holds nothing of the random start.
-        ema = optax.incremental_update(state.generator.params, ema, (1 - game.ema) / (1 - game.ema**step))
-    return state._replace(step=step, phase=jnp.zeros_like(state.phase), ema=ema)
+        total = 1 - game.ema**step if weight is None else weight
+        ema = optax.incremental_update(state.generator.params, ema, (1 - game.ema) / total)
+    return state._replace(step=step, phase=jnp.zeros_like(state.phase), ema=ema, ema_weight=weight)
 
 
 def _optimizer(player: Player) -> Any:

@@ -31,8 +31,9 @@ class Record:
     labels: Array | None  # of the reals, and asked of the fakes
     real_outputs: Outputs
     fake_outputs: Outputs
-    generate: Callable[[Array, Array | None], Array]  # (z, labels) -> examples
-    discriminate: Callable[[Array, Array | None], Outputs]  # (examples, labels) -> outputs
+    # Each call of these two draws its own dropout, augmentation and noise. Calls with the same `key` share them.
+    generate: Callable[..., Array]  # (z, labels, key=None) -> examples
+    discriminate: Callable[..., Outputs]  # (examples, labels, key=None) -> outputs
     slopes: Callable[[], tuple[Array, Array]]  # the gradients of this pass's logits, by the reals and by the fakes
     latent: Any  # the distribution of z
     params: Tree  # of the player whose term this is

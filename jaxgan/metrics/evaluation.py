@@ -40,18 +40,18 @@ class Evaluation:
             the data: a bundled classifier for the sets that have one; for vectors, and for Parzen, `RawPixels()`.
         metrics: by name. Your own is a function of the fake and the real `Features`; lower is taken to be better
             unless it has `higher_is_better = True`. The first chooses the best checkpoint.
-        count, seed: which samples are scored.
+        count, seed: which samples are scored. None stands for 2,000, or 10,000 if there are 2,000 features or more.
         split: the split of the data that is the reference. None stands for the training data itself.
     """
 
     features: Any = None
     metrics: dict[str, Callable[[Features, Features], Any]] = field(default_factory=lambda: {"frechet": Frechet()})
-    count: int = 2_000
+    count: int | None = None
     split: str | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
-        check_whole(self, count=1, seed=0)
+        check_whole(self, seed=0, **({} if self.count is None else {"count": 1}))
         require(
             isinstance(self.metrics, dict) and self.metrics and all(map(_is_function, self.metrics.values())),
             'metrics is a dict of one or more, such as {"frechet": Frechet()}.',
@@ -86,10 +86,13 @@ class Evaluation:
 
 
 class Scorer:
-    """Scores samples against one reference. `protocols` has each metric's, before anything is scored."""
+    """Scores samples against one reference. `protocols` has each metric's, before anything is scored.
 
-    def __init__(self, evaluation: Evaluation, reference: Dataset) -> None:
-        data, self._count = reference.summary, evaluation.count
+    Where the first metric `ranks` checkpoints, and is a Fréchet distance of singular covariances, KID goes before it.
+    """
+
+    def __init__(self, evaluation: Evaluation, reference: Dataset, ranks: bool = False) -> None:
+        data = reference.summary
         features = evaluation._features_for(data)
         if features is None:
             raise InputError(f"No bundled features suit {data.name}. Choose some, such as Inception() or DINOv2().")
@@ -100,21 +103,30 @@ class Scorer:
             name: metric.suited(data) if isinstance(metric, Metric) else metric
             for name, metric in evaluation.metrics.items()
         }
-        self.protocols = {name: self._protocol(name, evaluation, data) for name in self._metrics}
+        for name, metric in self._metrics.items():
+            require(
+                name.lower() != "fid" or (self._extractor.protocol.get("standard") and type(metric) is Frechet),
+                "Only the Fréchet distance with the standard Inception weights is FID. Name this metric frechet.",
+            )
         if evaluation.needs_reference:
             self._real = reference_features(self._extractor, reference)
         else:  # one example shows what the features are like
             self._real = extract(self._extractor, [reference.examples[:1]], 1)
         self._kind = reference.examples.dtype, reference.examples.ndim
-        self._check(self._count)
+        width = self._real.vectors.shape[1]
+        self.count, self.seed = evaluation.count or (2_000 if width < 2_000 else 10_000), evaluation.seed
+        if ranks and isinstance(next(iter(self._metrics.values())), Frechet) and min(self.count, data.count) <= width:
+            self._metrics = {"kid": KID()} | self._metrics
+        self.protocols = {name: self._protocol(name, data) for name in self._metrics}
+        self._check(self.count)
 
     def __call__(self, chunks: Iterable[np.ndarray]) -> dict[str, Score]:
         """Takes uint8 NHWC images, or vectors, in chunks of any sizes or as one array."""
         chunks = self._checked([chunks] if isinstance(chunks, np.ndarray) else chunks)
         first = list(islice(chunks, 1))
-        fake = extract(self._extractor, chain(first, chunks), self._count)
+        fake = extract(self._extractor, chain(first, chunks), self.count)
         check_widths(fake, self._real)
-        if (count := len(fake.vectors)) != self._count:
+        if (count := len(fake.vectors)) != self.count:
             self._check(count)
         scores, seen = {}, {"count": count, "shape": list(first[0].shape[1:])}
         for name, metric in self._metrics.items():
@@ -138,17 +150,13 @@ class Scorer:
             )
             yield chunk.astype(dtype, copy=False)
 
-    def _protocol(self, name: str, evaluation: Evaluation, data: Summary) -> Protocol:
+    def _protocol(self, name: str, data: Summary) -> Protocol:
         metric = self._metrics[name]
         protocol = {entry.path: entry.value for entry in describe({"metric": metric})}
         if self._extractor.protocol.get("standard") and type(metric) in _STANDARD_NAMES:
             protocol["known_as"] = _STANDARD_NAMES[type(metric)]
-        require(
-            name.lower() != "fid" or protocol.get("known_as") == "FID",
-            "Only the Fréchet distance with the standard Inception weights is FID. Name this metric frechet.",
-        )
         protocol |= {"higher_is_better": _higher_is_better(metric), **self._extractor.protocol}
-        protocol |= {"shape": list(data.shape), "count": evaluation.count, "seed": evaluation.seed}
+        protocol |= {"shape": list(data.shape), "count": self.count, "seed": self.seed}
         if _needs_reference(metric):
             protocol |= {"reference": data.name, "reference_count": data.count, "reference_sha256": data.fingerprint}
         return protocol

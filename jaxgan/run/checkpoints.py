@@ -29,6 +29,7 @@ class Checkpoint(NamedTuple):
     step: int
     arrays: Arrays
     source: Any  # says which code these weights were trained with, since the run's may change after them
+    log: dict[str, Any] | None = None  # what the log needs in order to go on from here
 
 
 def orbax() -> Any:
@@ -70,8 +71,12 @@ def steps(folder: Path) -> list[int]:
     return sorted(int(path.name) for path in folder.glob("*") if path.name.isdecimal())
 
 
-def save(folder: Path, step: int, arrays: Arrays, source: Any = None, keep: Container[int] = ()) -> None:
+def save(
+    folder: Path, step: int, arrays: Arrays, source: Any = None, log: Any = None, keep: Container[int] = ()
+) -> None:
     """Writes a checkpoint, and only then removes the oldest, but for the steps in `keep`."""
+    if step in steps(folder):
+        return
     partial = folder / "partial"
     shutil.rmtree(partial, ignore_errors=True)
     try:
@@ -82,6 +87,7 @@ def save(folder: Path, step: int, arrays: Arrays, source: Any = None, keep: Cont
             checkpointer.save(partial.absolute() / "state", named)
         contents: dict[str, Any] = {
             "source": source,
+            "log": log,
             "arrays": [[path, str(array.dtype), array.shape] for path, array in arrays.items()],
             "files": sorted(file.relative_to(partial).as_posix() for file in partial.rglob("*") if file.is_file()),
         }
@@ -136,7 +142,7 @@ def _read(checkpoint: Path) -> Checkpoint:
         tuple(path): np.asarray(named[_file_name(i, path)] if all(shape) else np.zeros(shape, dtype))
         for i, (path, dtype, shape) in enumerate(contents["arrays"])
     }
-    return Checkpoint(int(checkpoint.name), arrays, contents["source"])
+    return Checkpoint(int(checkpoint.name), arrays, contents["source"], contents.get("log"))
 
 
 def _damage(checkpoint: Path) -> str | None:
@@ -155,7 +161,7 @@ def _contents(checkpoint: Path) -> dict[str, Any]:
 
 
 def _checksum(checkpoint: Path, contents: dict[str, Any]) -> int:
-    crc = zlib.crc32(json.dumps([contents["source"], contents["arrays"]]).encode())
+    crc = zlib.crc32(json.dumps([contents[key] for key in ("source", "arrays", "log") if key in contents]).encode())
     for name in contents["files"]:
         crc = zlib.crc32((checkpoint / name).read_bytes(), crc)
     return crc

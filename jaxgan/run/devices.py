@@ -16,6 +16,7 @@ from jaxgan.data.dataset import Dataset
 from jaxgan.errors import InputError
 from jaxgan.game.players import State
 from jaxgan.game.step import Metrics, train_step
+from jaxgan.run import memory
 from jaxgan.run.compiling import is_slow_in_a_loop, step_options
 from jaxgan.run.experiment import Experiment
 from jaxgan.run.feed import Feed, take
@@ -45,7 +46,7 @@ class Stepper:
     def __init__(self, experiment: Experiment, dataset: Dataset) -> None:
         self._experiment, self._classes = experiment, len(dataset.classes)
         self._updates = build(experiment.updates)
-        _check_split(experiment.batch_size, jax.device_count(), experiment.microbatches)
+        check_split(experiment.batch_size, jax.device_count(), experiment.microbatches)
         self._everywhere = NamedSharding(Mesh(np.array(jax.local_devices()), (AXIS,)), PartitionSpec())
         self._feed = Feed(dataset, experiment.batch_size, experiment.seed, self._everywhere)
         self._resident = _joined(self._feed.resident)
@@ -53,6 +54,10 @@ class Stepper:
         self._compiler = ThreadPoolExecutor()
         self._kinds: dict[Program, list[Kind]] = {}  # of the calls that make each kind of step
         self._compiled: dict[Kind, Future[Any]] = {}
+
+    @property
+    def images_seen(self) -> int:
+        return self._feed.images_seen
 
     def start(self, state: State) -> State:
         """Puts a state on the devices, and winds the data on to its step."""
@@ -101,7 +106,7 @@ class Stepper:
             kinds = [Kind((piece,), 1) for piece in whole]
             new = {kind: self._lower(kind, state) for kind in dict.fromkeys(kinds) if kind not in self._compiled}
         # On another thread, since Python handles no signal while its main one is inside XLA.
-        self._compiled |= {kind: self._compiler.submit(lowered.compile, options) for kind, lowered in new.items()}
+        self._compiled |= {kind: self._compiler.submit(_compile, lowered, options) for kind, lowered in new.items()}
         return kinds
 
     def _lower(self, kind: Kind, state: State) -> Any:
@@ -123,6 +128,10 @@ class Stepper:
         return mapped.lower(state, self._feed.resident, drawn, np.int32(1))
 
 
+def _compile(lowered: Any, options: dict[str, Any]) -> Any:
+    return memory.checked(lowered.compile(options))
+
+
 def _joined(tree: Any, *axes: str) -> Any:
     """Each process's arrays as parts of global ones. pmap would see to that, but not once it is compiled."""
     if not are_several():
@@ -141,7 +150,7 @@ def _all_devices() -> Mesh:
     return Mesh(np.array([d for index in range(jax.process_count()) for d in jax.local_devices(index)]), (AXIS,))
 
 
-def _check_split(batch_size: int, devices: int, microbatches: int) -> None:
+def check_split(batch_size: int, devices: int, microbatches: int) -> None:
     if batch_size % (parts := devices * microbatches):
         below = batch_size // parts * parts
         sizes = " or ".join(str(size) for size in (below, below + parts) if size)

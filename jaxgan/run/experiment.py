@@ -1,24 +1,27 @@
 """An experiment: a game, its data, and how long and how often to do things."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import jax
+import numpy as np
 from jax import Array
 
+from jaxgan.augmentations import DiffAugment
 from jaxgan.data.dataset import Dataset
+from jaxgan.data.named import is_name
 from jaxgan.data.spec import DataSpec
-from jaxgan.errors import InputError, check_integer, require
+from jaxgan.errors import check_integer, require
 from jaxgan.game.phases import PLAYERS
 from jaxgan.game.players import Batch, Game, State
-from jaxgan.game.step import init
+from jaxgan.game.step import initial_state
 from jaxgan.metrics.evaluation import Evaluation
 from jaxgan.pictures import Coding, Pixels
 from jaxgan.settings import build
 
 # These do not change the state at any step, so a run may be resumed with other values.
 PACING = ("steps", "log_every", "sample_every", "checkpoint_every", "evaluate_every")
-WATCHING = (*PACING, "evaluation")
+WATCHING = (*PACING, "snapshot_every", "evaluation")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,6 +40,7 @@ class Experiment(DataSpec, Game):
     sample_every: int = 500
     checkpoint_every: int = 1_000
     evaluate_every: int = 1_000
+    snapshot_every: int | str | None = "auto"  # keeps the generator; "auto" keeps 20 spread over the run, and the last
 
     def __post_init__(self) -> None:
         Game.__post_init__(self)
@@ -44,21 +48,25 @@ class Experiment(DataSpec, Game):
         for name in ("batch_size", "microbatches", *PACING):
             check_integer(name, getattr(self, name), 1, 2**31 - 1)
         check_integer("seed", self.seed, 0)
+        if self.snapshot_every not in ("auto", None):
+            check_integer("snapshot_every, unless it is auto or None,", self.snapshot_every, 1, 2**31 - 1)
         if isinstance(self.start_from, Path):
             object.__setattr__(self, "start_from", str(self.start_from))
         require(isinstance(self.evaluation, Evaluation | None), "evaluation is an Evaluation(...), or None.")
 
-    def check_terms_are_used(self) -> None:
-        """A term that no phase names would be ignored without a word."""
-        unused = {(player, term) for player in PLAYERS for term in getattr(self, player).logged}
-        updates = build(self.updates)
-        for step in range(max(self.steps, 100_000)):  # a short trial need not reach a term that starts late
-            for phase in updates(step):
-                unused = {pair for pair in unused if not phase.uses(*pair)}
-            if not unused:
-                return
-        player, term = min(unused)
-        raise InputError(f"No phase of `updates` uses the {player}'s term {term}. Name it in one, or remove it.")
+    @property
+    def data_path(self) -> str | None:
+        """Where the data is, if it is a file or a folder of the user's."""
+        is_path = isinstance(self.data, str) and not is_name(self.data) and not self.data.startswith("tfds:")
+        return str(Path(str(self.data)).expanduser().absolute()) if is_path else None
+
+    def augmented(self, key: Array, example: Array, probability: Array) -> Array:
+        """Tells DiffAugment the range of `pixels`."""
+        if not isinstance(self.augment, DiffAugment) or self.augment.value_range or self.pixels == Pixels():
+            return super().augmented(key, example, probability)
+        black_and_white = np.resize(np.array([0, 255], np.uint8), (1, *example.shape))
+        coded = self.pixels.encode(jax.numpy.asarray(black_and_white))
+        return replace(self.augment, value_range=(coded.min(), coded.max()))(key, example, probability)  # type: ignore[arg-type]
 
     def load_data(self) -> Dataset:
         dataset = self.load()
@@ -87,4 +95,4 @@ class Experiment(DataSpec, Game):
         ):  # it reads all the data
             mean = jax.numpy.asarray(dataset.examples.mean(axis=0, dtype="float64"), "float32")
             mean = build(self.pixels).encode(mean) if dataset.summary.is_images else mean
-        return init(self, self.batch(examples, labels, len(dataset.classes)), seed, mean)
+        return initial_state(self, self.batch(examples, labels, len(dataset.classes)), seed, mean)

@@ -2,10 +2,12 @@
 
 import dataclasses
 import hashlib
+import json
+import re
 import shutil
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import jax
@@ -13,10 +15,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxgan import files
+from jaxgan import account, files
+from jaxgan.data.named import is_name
+from jaxgan.description import is_users, walk
 from jaxgan.errors import InputError, require
 from jaxgan.run.checkpoints import flatten
-from jaxgan.run.folder import environment
+from jaxgan.run.folder import DATA_SETTINGS, environment
 from jaxgan.run.repeated import Repeated
 from jaxgan.run.sampling import CHUNK, Sampler
 from jaxgan.run.trained import Generator, Run
@@ -42,6 +46,7 @@ class Export(Generator):
         require(found <= FORMAT, f"{path} has format {found}, and this jaxgan reads up to {FORMAT}. Upgrade it.")
         super().__init__(path, config, config["step"], config["conditional"])
         self._can_truncate = config["can_truncate"]
+        self._data_path = account.recall("data", self._data.fingerprint)
         inputs, generate = (_read(path / name, config) for name in (INPUTS, GENERATE))
         self._sampler = _sampler(inputs, generate, config["conditional"])
 
@@ -57,6 +62,10 @@ def write_export(run: Run, path: Path) -> None:
         arrays = {".".join(names): np.array(array, order="C") for names, array in flatten(weights).items()}
         require(sum(x.nbytes for x in arrays.values()) < MOST_BYTES, "An export holds less than 2 GB of weights.")
         programs = _programs(run, partial(run._inference.examples, weights))
+        settings = _shareable(run)
+    name = run._data.name if "data" in settings else "its training data"
+    if "data" not in settings and run._data_path:
+        account.remember("data", run._data.fingerprint, run._data_path)  # so that `eval` finds it on this account
     contents = {WEIGHTS: save(arrays), **programs}
     config = {
         "jaxgan_export": FORMAT,
@@ -65,9 +74,9 @@ def write_export(run: Run, path: Path) -> None:
         "conditional": bool(run.classes),
         "can_truncate": run._can_truncate,
         "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()},
-        "data": dataclasses.asdict(run._data),
+        "data": dataclasses.asdict(dataclasses.replace(run._data, name=name, skipped={})),
         "environment": environment(),
-        "settings": run.settings,
+        "settings": settings,
     }
     partial_path = path.absolute().with_name(f".{path.absolute().name}.partial")
     with files.writing(path):
@@ -76,6 +85,30 @@ def write_export(run: Run, path: Path) -> None:
             files.write(partial_path / name, content)
         files.write_json(partial_path / CONFIG, config)
         partial_path.replace(path)
+
+
+def _shareable(run: Run) -> dict[str, Any]:
+    """The settings, less what closures have captured, and less any text that could name a file or a folder."""
+    values, shared = {entry.path: entry.value for entry in walk(run.experiment)}, {}
+    for path, recorded in run.settings.items():
+        if "<" in path or path not in values:
+            continue
+        value, texts = values[path], re.findall(r'"(.*?)"', json.dumps(recorded))
+        if path == "data":
+            is_safe = isinstance(value, str) and (is_name(value) or bool(re.fullmatch(r"tfds:[\w:.*]+", value)))
+        elif isinstance(value, str | PurePath | tuple | list | dict | set | frozenset):
+            is_word = all(re.fullmatch(r"\w+", text) for text in texts) and not isinstance(value, PurePath)
+            is_safe = path in DATA_SETTINGS or (is_word and path != "start_from" and not _names_a_file(value))
+        else:
+            is_safe, is_own = True, is_users(getattr(getattr(value, "func", value), "__module__", "builtins"))
+            recorded = recorded.rpartition(".")[2] if texts and is_own else recorded  # without its file's name
+        if is_safe:
+            shared[path] = recorded
+    return shared
+
+
+def _names_a_file(value: Any) -> bool:
+    return isinstance(value, str) and Path(value).exists()
 
 
 def _programs(run: Run, examples: Callable[..., tuple[Array, Array]]) -> dict[str, bytes]:

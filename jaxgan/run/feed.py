@@ -29,6 +29,11 @@ class Feed:
         """Goes to where the streams stand once these have been drawn from."""
         self._drawn = Counter(streams)
 
+    @property
+    def images_seen(self) -> int:
+        """The reals that the discriminator has been given."""
+        return self._drawn[0] * self._batch_size
+
     def draw(self, streams: Sequence[int], repeats: int, room: int) -> Any:
         """The next batch of each of these streams, `repeats` times over, with axes (device, repeat, stream, example).
 

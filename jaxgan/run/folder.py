@@ -1,143 +1,155 @@
 """The run folder: its layout, its lock, and `config.json`, which says what the run is."""
 
 import dataclasses
-import hashlib
 import json
+import os
 import platform
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import filelock
 
 from jaxgan import files
 from jaxgan.data.dataset import Summary
 from jaxgan.data.spec import DataSpec
-from jaxgan.description import Entry, differences
 from jaxgan.errors import Diverged, InputError, require
-from jaxgan.run.console import warn
+from jaxgan.run import fingerprint, format1
+from jaxgan.run.console import say
 from jaxgan.run.devices import describe_devices
 from jaxgan.run.experiment import WATCHING
 
-FORMAT = 1
+FORMAT = 2
 LIBRARIES = ("jaxgan", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 DATA_SETTINGS = tuple(field.name for field in dataclasses.fields(DataSpec))
 # The fingerprint speaks for the data's settings, so data may be moved, or packed into an archive.
 NOT_TRAINING = (*WATCHING, *DATA_SETTINGS)
+CONFIG, SPARE_CONFIG = "config.json", "source/config.json"
+_WRITTEN = (
+    *("checkpoints", "snapshots", "samples", "tensorboard", "metrics.jsonl", "times.jsonl", "protocols.json"),
+    *("report.html", "training.gif", "started_from.json", "diverged.json", SPARE_CONFIG),
+)
 Config = dict[str, Any]
-
-
-class Source(NamedTuple):
-    """What makes the experiment again: a file that defines it, the modules that it needs, and overrides."""
-
-    entry: str
-    files: dict[str, bytes]  # by relative path
-    overrides: tuple[str, ...] = ()
-
-    @property
-    def folder(self) -> str:
-        """Named for its content, so that every version that a run was trained with stays."""
-        return f"source/{hashlib.sha256(repr(sorted(self.files.items())).encode()).hexdigest()[:8]}"
-
-    @property
-    def reference(self) -> Config:
-        return {"folder": self.folder, "entry": self.entry, "overrides": self.overrides}
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self.checkpoints, self.samples = path / "checkpoints", path / "samples"
-        self._config, self._diverged = path / "config.json", path / "diverged.json"
-        self.transfer = path / "started_from.json"
+        self._path = path
+        self._lock: os.stat_result | None = None  # of the lock's file, while it is held
+
+    @property
+    def path(self) -> Path:
+        """Follows a folder that is renamed during training, by the lock that is open in it."""
+        if self._lock and not self._holds_lock(self._path):
+            import psutil
+
+            places = (Path(file.path).parent for file in psutil.Process().open_files())
+            moved = next(filter(self._holds_lock, places), None)
+            require(moved, f"{self._path} was deleted, or moved to another disk, while it was being trained.")
+            say(f"{self._path} is now {moved}. Training goes on there.")
+            self._path = moved or self._path
+        return self._path
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def snapshots(self) -> Path:
+        return self.path / "snapshots"
+
+    @property
+    def samples(self) -> Path:
+        return self.path / "samples"
+
+    @property
+    def transfer(self) -> Path:
+        return self.path / "started_from.json"
 
     @property
     def is_started(self) -> bool:
-        return self._config.exists()
+        return (self.path / CONFIG).exists()
 
     def grid(self, step: int) -> Path:
         return self.samples / f"{step:07d}.png"
 
     def read_config(self) -> Config:
-        require(self._config.is_file(), f"{self.path} is not a run folder: it has no config.json.")
+        """As the present format has it."""
+        path, spare = self.path / CONFIG, self.path / SPARE_CONFIG
+        require(path.is_file(), f"{self.path} is not a run folder: it has no config.json.")
         try:
-            config = json.loads(self._config.read_bytes())
+            config = json.loads(path.read_bytes())
             found = int(config["jaxgan_format"])
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{self._config} is damaged, or is not jaxgan's ({error!r}).") from error
+            remedy = f"Copy {spare} over it." if spare.is_file() else "Restore it, or move the folder away."
+            raise InputError(f"{path} is damaged, or is not jaxgan's ({error!r}). {remedy}") from error
         require(found <= FORMAT, f"{self.path} has format {found}, and this jaxgan reads up to {FORMAT}. Upgrade it.")
-        return config
+        return format1.migrated(config) if found == 1 else config
+
+    def write_config(self, config: Config) -> None:
+        for name in (CONFIG, SPARE_CONFIG):
+            files.write_json(self.path / name, {"jaxgan_format": FORMAT, **config})
+
+    def check_is_ours(self) -> None:
+        taken = [name for name in _WRITTEN if (self.path / name).exists()]
+        require(
+            not taken or self.is_started,
+            f"{self.path} holds {', '.join(taken)} but no config.json. Choose another --workdir.",
+        )
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Makes the folder, and holds it against other trainers. The lock dies with the process."""
         with files.writing(self.path):
-            ours = ("checkpoints", "samples", "tensorboard", "metrics.jsonl")
-            taken = [name for name in ours if (self.path / name).exists()]
-            require(
-                not taken or self._config.exists(),
-                f"{self.path} holds {', '.join(taken)} but no config.json. Choose another --workdir.",
-            )
+            self.check_is_ours()
             self.path.mkdir(parents=True, exist_ok=True)
             try:
                 lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
             except filelock.Timeout:
                 raise InputError(f"Another process is training in {self.path}. Wait for it, or stop it.") from None
         with lock:
-            yield
+            self._lock = (self.path / ".lock").stat()
+            try:
+                yield
+            finally:
+                self._lock = None
 
-    def check_is_same_run(self, settings: list[Entry], data: Summary, source: Source) -> Config:
-        """The settings so far. Refuses another run, and mentions the changes that a run can bear."""
-        if not self._config.exists():
-            return {}
-        config = self.read_config()
-        changes = differences(config["settings"], settings, ignore=NOT_TRAINING)
-        if (old := summary_of(config)).fingerprint != data.fingerprint or old.classes != data.classes:
-            changes.insert(0, f"data was ({old}, {old.fingerprint[:8]}) and is ({data}, {data.fingerprint[:8]})")
-        require(
-            not changes,
-            f"{self.path} holds another run: {summarise(changes)}.\nUndo that to resume, or choose another --workdir.",
-        )
-        if config["source"]["folder"] != source.folder:
-            before = self.path / config["source"]["folder"]
-            warn(f"The experiment's source has changed, though not its settings. The earlier one is in {before}.")
-        now = environment()
-        if moved := [f"{k} {was} -> {now[k]}" for k, was in config["environment"].items() if now.get(k, was) != was]:
-            warn(f"Resuming in another environment ({', '.join(moved)}), so the last bits may differ.")
-        return config["settings"]
-
-    def write_config(self, settings: list[Entry], data: Summary, source: Source) -> None:
-        for name, content in source.files.items():
-            files.write(self.path / source.folder / name, content)
-        config = {
-            "jaxgan_format": FORMAT,
-            "source": source.reference,
-            "data": dataclasses.asdict(data),
-            "environment": environment(),
-            "settings": {entry.path: entry.value for entry in settings},
-        }
-        files.write_json(self._config, config)
-
-    def write_transfer(self, transfer: Config) -> None:
-        files.write_json(self.transfer, transfer)
+    def write(self, action: Callable[[], object]) -> None:
+        """Does it again in the new place if the folder is renamed meanwhile, and leaves nothing in the old one."""
+        before = self.path
+        try:
+            action()
+        except InputError:
+            if self.path == before:
+                raise
+        if self.path != before:
+            if not (before / ".lock").exists():  # so it is no other run, and only what the action has made anew
+                for name in ("checkpoints", "snapshots", "samples"):
+                    shutil.rmtree(before / name, ignore_errors=True)
+                with suppress(OSError):
+                    before.rmdir()
+            self.write(action)
 
     def divergence(self) -> Config | None:
-        return files.read_json(self._diverged) if self._diverged.exists() else None
+        return files.read_json(path) if (path := self.path / "diverged.json").exists() else None
 
-    def mark_diverged(self, step: int, message: str, source: Source) -> None:
-        files.write_json(self._diverged, {"step": step, "message": message, "source": source.folder})
+    def mark_diverged(self, step: int, message: str) -> None:
+        files.write_json(self.path / "diverged.json", {"step": step, "message": message})
 
-    def check_not_diverged(self, steps: int, source: Source) -> None:
-        """Training is deterministic, so a requeued job would only diverge again, unless its code has changed."""
-        if mark := self.divergence():
-            if mark["source"] != source.folder:
-                self._diverged.unlink()
-            elif steps >= mark["step"]:
-                raise Diverged(
-                    f"{mark['message']}\nChange a setting, or delete {self._diverged} to try again.", mark["step"]
-                )
+    def check_not_diverged(self, steps: int) -> None:
+        """Training is deterministic, so a requeued job would only diverge again."""
+        if (mark := self.divergence()) and steps >= mark["step"]:
+            remedy = f"Change a setting, or delete {self.path / 'diverged.json'} to try again."
+            raise Diverged(f"{mark['message']}\n{remedy}", mark["step"])
+
+    def _holds_lock(self, folder: Path) -> bool:
+        try:
+            return self._lock is not None and os.path.samestat((folder / ".lock").stat(), self._lock)
+        except OSError:
+            return False
 
 
 def summary_of(config: Config) -> Summary:
@@ -151,4 +163,5 @@ def summarise(changes: list[str], most: int = 5) -> str:
 
 def environment() -> dict[str, str]:
     versions = {name: version(name) for name in LIBRARIES}
-    return {"devices": describe_devices(), "python": platform.python_version(), **versions}
+    here = {"devices": describe_devices(), "python": platform.python_version()}
+    return here | versions | {"jaxgan code": fingerprint.of_jaxgan()}

@@ -1,5 +1,6 @@
 """An experiment's networks outside training: their weights in a checkpoint, and the programs that sample."""
 
+import math
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxgan.data.dataset import Summary
 from jaxgan.game.forward import forward
@@ -21,7 +22,8 @@ from jaxgan.run.repeated import Repeated
 from jaxgan.run.sampling import CHUNK, Inputs, Sampler
 from jaxgan.settings import build
 
-MEASURING_CHUNKS = 16
+MEASURING_BATCHES = 16
+SMALL_PIXELS = CHUNK * 64 * 64
 
 
 class Weights(NamedTuple):
@@ -39,6 +41,14 @@ def saved_weights(state: Arrays, player: str, raw: bool = False) -> Arrays:
     average = {} if raw or player != "generator" else under(state, "ema")
     parts = {"params": average or under(state, player, "params"), "stats": under(state, player, "stats")}
     return {(part, *path): array for part, arrays in parts.items() for path, array in arrays.items()}
+
+
+def sampling_batch(experiment: Experiment, data: Summary) -> int:
+    """How many images the generator makes at once. Of large ones, few enough to need no more memory than a step."""
+    size, in_a_step = CHUNK, experiment.batch_size // experiment.microbatches // jax.device_count()
+    while size > max(2 * in_a_step, 2) and size * math.prod(data.shape[:2]) > SMALL_PIXELS:
+        size //= 2
+    return size
 
 
 def initial_weights(network: nn.Module, *inputs: Any) -> Weights:
@@ -59,7 +69,8 @@ def logits(experiment: Experiment, saved: Arrays, step: int, examples: Any, labe
 class Inference:
     """The generator. `inputs` and `examples` are pure, so they can be exported."""
 
-    def __init__(self, experiment: Experiment, data: Summary) -> None:
+    def __init__(self, experiment: Experiment, data: Summary, batch: int = CHUNK) -> None:
+        self._batch = batch
         self._data, self._is_conditional = data, experiment.is_conditional(len(data.classes))
         self._network, self._latent = build(experiment.generator.network), build(experiment.latent)
         self._pixels = build(experiment.pixels)
@@ -87,7 +98,7 @@ class Inference:
         weights = jax.device_put(weights, jax.local_devices()[0])
         if not weights.stats:
             return weights
-        found = self._measure([(np.int32(chunk),) for chunk in range(MEASURING_CHUNKS)], weights)
+        found = self._measure([(np.int32(chunk),) for chunk in range(MEASURING_BATCHES)], weights)
         stats = jax.tree.map(lambda *xs: np.mean(xs, axis=0) if is_float(xs[0]) else xs[0], *found)
         return Weights(weights.params, jax.device_put(stats, jax.local_devices()[0]))
 
@@ -96,6 +107,12 @@ class Inference:
         return self._latent.truncate(z, truncation) if self.can_truncate else z, labels, noise
 
     def examples(self, weights: Weights, z: Array, labels: Array, noise: Array) -> tuple[Array, Array]:
+        if len(z) > self._batch:
+            batches = len(z) // self._batch
+            keys = jax.random.key_data(jax.random.split(jax.random.wrap_key_data(noise), batches))
+            parts = (z.reshape(batches, -1, *z.shape[1:]), labels.reshape(batches, -1), keys)
+            x, finite = lax.map(lambda part: self.examples(weights, *part), parts)
+            return x.reshape(-1, *x.shape[2:]), finite.all()
         x, _ = self._forward(weights, Inputs(z, labels, noise), measuring=False)
         return self._pixels.decode(x) if self._data.is_images else x, jnp.isfinite(x).all()
 
@@ -124,5 +141,5 @@ class Inference:
         return forward(self._network, *weights, *arguments, key=key, measuring=measuring)
 
     def _statistics(self, weights: Weights, chunk: Array) -> Tree:
-        inputs = self._inputs(derive(jax.random.key(0), "statistics"), chunk)
-        return self._forward(weights, inputs, measuring=True)[1]
+        z, labels, noise = self._inputs(derive(jax.random.key(0), "statistics"), chunk)
+        return self._forward(weights, Inputs(z[: self._batch], labels[: self._batch], noise), measuring=True)[1]

@@ -5,29 +5,31 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 import jax
 import numpy as np
 
 from jaxgan import pictures
 from jaxgan.data.dataset import Dataset
-from jaxgan.errors import Diverged, Stopped, require
+from jaxgan.errors import Diverged, Stopped
+from jaxgan.game.checks import has_batch_norm
 from jaxgan.game.phases import PLAYERS
 from jaxgan.game.players import State
 from jaxgan.metrics.evaluation import Scorer
-from jaxgan.run import checkpoints
+from jaxgan.run import checkpoints, snapshots
+from jaxgan.run.checkpoints import Arrays, Checkpoint
 from jaxgan.run.console import Progress, say, warn
 from jaxgan.run.devices import Stepper
 from jaxgan.run.experiment import PACING, Experiment
-from jaxgan.run.folder import Config, RunFolder, Source
+from jaxgan.run.folder import Config, RunFolder
 from jaxgan.run.inference import Inference, weights_of
-from jaxgan.run.logs import SCORES, Log
+from jaxgan.run.logs import SCORES, Interval, Log
 from jaxgan.run.processes import Team, are_several
-from jaxgan.run.programs import Report
+from jaxgan.run.programs import Report, by_step
 from jaxgan.run.report import Reporter
 from jaxgan.run.sampling import Sampler
 from jaxgan.run.scores import Scoreboard
+from jaxgan.run.source import Reference
 from jaxgan.run.stopping import StopRequest
 
 STRIDE_SECONDS = 0.25  # a stop waits for two strides
@@ -35,9 +37,9 @@ STRIDE_SECONDS = 0.25  # a stop waits for two strides
 
 def _strides(experiment: Experiment, step: int, most: int) -> Iterator[range]:
     """The steps left, in the runs that the devices take without the host. Their lengths change no result."""
-    length = 1
+    length, intervals = 1, [getattr(experiment, name) for name in (*PACING, "snapshot_every")]
     while step < experiment.steps:
-        stops = [(step // every + 1) * every for every in (getattr(experiment, name) for name in PACING)]
+        stops = [(step // every + 1) * every for every in intervals if every not in ("auto", None)]
         steps, start = range(step, min(step + length, *stops)), time.perf_counter()
         yield steps
         is_quick = time.perf_counter() - start < STRIDE_SECONDS
@@ -46,38 +48,42 @@ def _strides(experiment: Experiment, step: int, most: int) -> Iterator[range]:
 
 
 class Loop:
-    def __init__(self, experiment: Experiment, dataset: Dataset, source: Source, folder: RunFolder, team: Team) -> None:
-        self.experiment, self.dataset, self.source, self.folder, self.team = experiment, dataset, source, folder, team
-        self.stepper, self.inference = Stepper(experiment, dataset), Inference(experiment, dataset.summary)
-        self.reporter = Reporter(folder)
+    def __init__(
+        self, experiment: Experiment, dataset: Dataset, folder: RunFolder, team: Team, sampling_batch: int
+    ) -> None:
+        self.experiment, self.dataset, self.folder, self.team = experiment, dataset, folder, team
+        self.stepper = Stepper(experiment, dataset)
+        self.inference = Inference(experiment, dataset.summary, sampling_batch)
+        self.reporter, self.scoreboard = Reporter(folder), Scoreboard(folder)
         self.diagnostics = {f"{p}/{name}" for p in PLAYERS for name in getattr(experiment, p).diagnostics}
         self.scorer: Scorer | None = None
-        self.scoreboard = Scoreboard(folder.path)
-        self.unread: deque[list[Report]] = deque()  # of each stride that is under way
+        self.unread: deque[tuple[list[Report], int]] = deque()  # each stride under way, and the images seen by its end
 
-    def start(self, state: State) -> None:
+    def start(self, state: State, checkpoint: Checkpoint | None) -> None:
         self.state = self.stepper.start(state)
         self.step = int(state.step)
+        log = (checkpoint and checkpoint.log) or {}
+        self.interval, self.logged_step = Interval(log.get("totals")), log.get("step", 0)
+        self.first_metrics = log.get("first", {})  # by which a later jaxgan can tell that it computes the same
 
     def prepare(self) -> None:
         self.stepper.prepare(self.state, range(self.step, self.step + 1))
         self.inference.check()
         checkpoints.orbax()  # now, so that a broken install loses no work
-        stats = checkpoints.flatten([self.state.generator.stats, self.state.discriminator.stats])
-        if self.experiment.microbatches > 1 and any(path[-1] == "var" for path in stats):
+        if self.experiment.microbatches > 1 and has_batch_norm([self.state.generator, self.state.discriminator]):
             size = self.experiment.batch_size // self.experiment.microbatches
-            require(size > 1, "Batch normalisation needs more than 1 example in a microbatch. Lower microbatches.")
             warn(f"Batch normalisation sees one microbatch at a time, of {size} examples.")
 
-    def run(self, stop: StopRequest, before: Config) -> None:
+    def try_first_step(self, fresh: State) -> dict[str, float]:
+        """The metrics of a new state's first step. The run's own state stays as it is."""
+        _, reports = self.stepper.advance(self.stepper.start(fresh), range(1))
+        self.state = self.stepper.start(self.state)
+        return by_step(reports, self.diagnostics)[1]
+
+    def run(self, stop: StopRequest, source: Reference, before: Config) -> None:
         """`before` has the settings with which the run got to its present step."""
-        ended_here = self.step == before.get("steps")
-        logged, scored = (not ended_here or self.due(before.get(name, 1)) for name in ("log_every", "evaluate_every"))
-        # Under another evaluation there is no unbroken run to be equal to.
-        scored = scored or not (self.scorer and self.scoreboard.goes_on_with(self.scorer.protocols))
-        self.stop, self.log = stop, Log(self.folder.path, self.step, logged, scored)
-        if self.scorer:
-            self.scoreboard.begin(self.step + self.log.has_scores(self.step), self.scorer.protocols)
+        self.stop, self.source = stop, source
+        self.take_back(before)
         try:
             with closing(Progress(self.step, self.experiment.steps)) as self.progress:
                 self.take_steps()
@@ -87,14 +93,30 @@ class Loop:
         except Diverged as error:
             step = error.step or self.step
             message = f"Training diverged at step {step}: {error}"
-            self.folder.mark_diverged(step, message, self.source)
+            self.folder.mark_diverged(step, message)
             self.reporter.write(message, step, animate=True)
             saved = checkpoints.steps(self.folder.checkpoints)
             kept = f"The checkpoint of step {saved[-1]} is kept." if saved else "No checkpoint was due before it."
             raise Diverged(f"{message}\n{kept} Try a lower learning rate or another loss.", step) from None
 
+    def take_back(self, before: Config) -> None:
+        """Cuts the log and the scores to what an unbroken run would have had at this step."""
+        protocols = self.scorer.protocols if self.scorer else None
+        logged = scored = True
+        if before.get("steps") == self.step < self.experiment.steps:  # it was logged and scored for being the last
+            logged = self.step % before["log_every"] == 0
+            # Under another evaluation there is no unbroken run to be equal to.
+            scored = self.step % before.get("evaluate_every", 1) == 0 or not self.scoreboard.goes_on_with(protocols)
+        self.log = Log(self.folder, self.step, logged, scored)
+        is_redone = not self.step or not scored or self.score_is_due()
+        self.scoreboard.begin(self.step if is_redone else self.step + 1, protocols)
+
     def take_steps(self) -> None:
-        self.watch(drawn=self.grid_path.exists())
+        if self.step == self.experiment.steps and self.interval.totals and not self.log.has_losses(self.step):
+            self.log.add(self.step, {"images": self.stepper.images_seen, **self.interval.means()})  # it now ends here
+        if self.step not in snapshots.steps(self.folder.snapshots) or self.step == self.experiment.steps:
+            self.snapshot()
+        self.watch(drawn=self.folder.grid(self.step).exists())
         for steps in _strides(self.experiment, self.step, self.stepper.most_repeats):
             with self.saving_if_cut_short():
                 self.stop.check()
@@ -102,18 +124,18 @@ class Loop:
                 wait = Future.result if are_several() else self.stop.wait
                 self.state, reports = self.stepper.advance(self.state, self.team.next_steps(steps), wait)
             self.step = steps.stop
-            self.unread.append(reports)
+            self.unread.append((reports, self.stepper.images_seen))
             # While the devices are busy, one stride behind, so that they never wait for the host.
             self.read(leave=int(not jax.tree.leaves(reports[-1].table)[0].is_ready()))
             if self.due(self.experiment.checkpoint_every):
                 self.save()
+            self.snapshot()
             self.watch()
             self.reporter.keep_current(self.step)
 
     def watch(self, drawn: bool = False) -> None:
         """Scores and draws this step, where that is due and not yet done."""
-        scores = self.scorer and self.due(self.experiment.evaluate_every) and not self.log.has_scores(self.step)
-        draws = self.due(self.experiment.sample_every) and not drawn
+        scores, draws = self.score_is_due(), self.due(self.experiment.sample_every) and not drawn
         if scores or draws:
             self.read()
             with self.saving_if_cut_short():
@@ -121,7 +143,8 @@ class Loop:
                 if scores:
                     self.score(sampler)
                 if draws:
-                    pictures.save_png(sampler.picture(self.dataset), self.grid_path)
+                    picture = sampler.picture(self.dataset)
+                    self.folder.write(lambda: pictures.save_png(picture, self.folder.grid(self.step)))
 
     @contextmanager
     def saving_if_cut_short(self) -> Iterator[None]:
@@ -130,7 +153,7 @@ class Loop:
             yield
         except (Stopped, Exception) as error:
             is_whole = not any(leaf.is_deleted() for leaf in jax.tree.leaves(self.state))
-            if is_whole and not isinstance(error, Diverged):
+            if is_whole and self.step and not isinstance(error, Diverged):
                 self.save()
             raise
 
@@ -138,42 +161,61 @@ class Loop:
         step = self.step if step is None else step
         return step > 0 and (step % every == 0 or step == self.experiment.steps)
 
+    def score_is_due(self) -> bool:
+        return bool(self.scorer) and self.due(self.experiment.evaluate_every) and not self.log.has_scores(self.step)
+
     def read(self, leave: int = 0) -> None:
         """Waits for the strides under way, makes sure that each step's metrics are finite, and logs those due."""
         while len(self.unread) > leave:
-            reports = self.unread.popleft()
-            step = reports[-1].steps[-1]
-            metrics = {name: value for report in reports for name, value in report.read(step, self.diagnostics).items()}
+            reports, images = self.unread.popleft()
+            for step, metrics in by_step(reports, self.diagnostics).items():
+                self.interval.add(metrics)
+                if step == 1 and self.experiment.start_from is None:
+                    self.first_metrics = metrics
             self.progress.reach(step)
             if self.due(self.experiment.log_every, step):
-                self.progress.report(step, metrics)
-                self.log.add(step, metrics)
+                self.progress.report(step, means := self.interval.means())
+                self.log.add(step, {"images": images, **means})
+            if step % self.experiment.log_every == 0:  # not at a last step, from which the run may go on
+                self.interval, self.logged_step = Interval(), step
 
     def save(self) -> None:
         self.read()
         if self.step in checkpoints.steps(self.folder.checkpoints):
             return
-        arrays = checkpoints.flatten(self.state)
-        for path, array in arrays.items():
-            # Not the states of optimisers and terms, where infinity may stand for "no best value yet".
-            if (path[0] == "ema" or path[1:2] in (("params",), ("stats",))) and not np.isfinite(array).all():
-                raise Diverged(f"{'.'.join(path)} is not finite.")
+        arrays = _finite(checkpoints.flatten(self.state))
         self.log.sync()
+        log = {"step": self.logged_step, "totals": self.interval.totals, "first": self.first_metrics}
         # The runner-up too: if the best is the last step, training on takes its score back.
         best = {step for ranking in self.scoreboard.rankings() for step in ranking[:2]}
-        checkpoints.save(self.folder.checkpoints, self.step, arrays, self.source.reference, keep=best)
+        self.folder.write(lambda: checkpoints.save(self.folder.checkpoints, self.step, arrays, self.source, log, best))
+
+    def snapshot(self) -> None:
+        experiment, every = self.experiment, self.experiment.snapshot_every
+        intervals = (experiment.sample_every, experiment.checkpoint_every) if every == "auto" else (every,)
+        if every and any(map(self.due, intervals)):  # type: ignore[arg-type]
+            self.read()
+            arrays, lasting = _finite(snapshots.arrays_of(self.state)), every != "auto" or self.step == experiment.steps
+            with self.saving_if_cut_short():
+                self.folder.write(
+                    lambda: snapshots.save(self.folder.snapshots, self.step, arrays, self.source, lasting)
+                )
 
     def score(self, sampler: Sampler) -> None:
-        evaluation = self.experiment.evaluation
-        assert self.scorer and evaluation
-        chunks = sampler.chunks(evaluation.count, evaluation.seed)
+        assert self.scorer
+        chunks = sampler.chunks(self.scorer.count, self.scorer.seed)
         scores = {name: score.value for name, score in self.scorer(self.stop.between(chunks)).items()}
+        self.scoreboard.add(self.step, scores)
         self.log.add(self.step, {SCORES + name: value for name, value in scores.items()})
         is_best = self.scoreboard.rankings()[-1][0] == self.step
         say(f"Scores at step {self.step}: {', '.join(f'{k} {x:.4g}' for k, x in scores.items())}{' (best)' * is_best}")
         if is_best:
             self.save()
 
-    @property
-    def grid_path(self) -> Path:
-        return self.folder.grid(self.step)
+
+def _finite(arrays: Arrays) -> Arrays:
+    for path, array in arrays.items():
+        # Not the states of optimisers and terms, where infinity may stand for "no best value yet".
+        if (path[0] == "ema" or path[1:2] in (("params",), ("stats",))) and not np.isfinite(array).all():
+            raise Diverged(f"{'.'.join(path)} is not finite.")
+    return arrays

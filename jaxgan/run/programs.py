@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
@@ -38,8 +38,8 @@ class Report(NamedTuple):
     steps: list[int]  # to which each repeat belongs, counting from 1
     table: Table
 
-    def read(self, step: int, diagnostics: Container[str]) -> dict[str, float]:
-        """The last values, if they are of this step. Waits for the call, and makes sure that all are finite.
+    def read(self, diagnostics: Container[str]) -> Iterator[tuple[int, dict[str, float]]]:
+        """Each repeat's step and values. Waits for the call, and makes sure that all are finite.
 
         A diagnostic that is not finite harms no weight, and is only left out.
         """
@@ -49,8 +49,17 @@ class Report(NamedTuple):
         for repeat in np.flatnonzero(bad.any(axis=1)):
             causes = [f"{names[column]} is {values[repeat, column]}" for column in np.flatnonzero(bad[repeat])]
             raise Diverged(f"{', '.join(causes)}.", self.steps[repeat])
-        last = zip(names, values[-1].tolist(), strict=True)
-        return {name: x for name, x in last if math.isfinite(x)} if self.steps[-1] == step else {}
+        for step, row in zip(self.steps, values.tolist(), strict=True):
+            yield step, {name: x for name, x in zip(names, row, strict=True) if math.isfinite(x)}
+
+
+def by_step(reports: Sequence[Report], diagnostics: Container[str]) -> dict[int, dict[str, float]]:
+    """Each step's metrics, from its last updates."""
+    steps: dict[int, dict[str, float]] = defaultdict(dict)
+    for report in reports:
+        for step, metrics in report.read(diagnostics):
+            steps[step] |= metrics
+    return steps
 
 
 def pieces(phases: Sequence[Phase]) -> Program:

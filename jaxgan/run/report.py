@@ -3,12 +3,14 @@
 import base64
 import io
 import time
+from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
+from tqdm import tqdm
 
 from jaxgan import files, pictures
 from jaxgan.errors import InputError
@@ -24,10 +26,13 @@ SECONDS = 10  # between two writes during training, unless that would take over 
 class Reporter:
     def __init__(self, folder: RunFolder) -> None:
         self._folder, self._due = folder, 0.0
+        self._curves = logs.Curves(lambda name: name != "images")
         self._encoded = lru_cache(2 * MOST_FRAMES)(_encoded)
 
     def keep_current(self, step: int) -> None:
-        if (start := time.monotonic()) >= self._due:
+        if time.monotonic() >= self._due:
+            self._curves.read(self._folder.path / logs.NAME)  # not timed: only the first reading of a long log is slow
+            start = time.monotonic()
             self.write("Training", step)
             self._due = start + max(SECONDS, 50 * (time.monotonic() - start))
 
@@ -35,26 +40,29 @@ class Reporter:
         """Both files can be made again, so a failure here ends no training."""
         try:
             self._write_page(status, step)
-            if animate and (frames := [np.atleast_3d(np.asarray(_shrunk(path))) for path in self._grids(step)]):
+            if animate and (
+                frames := [np.atleast_3d(np.asarray(image)) for image in map(_shrunk, self._grids(step)) if image]
+            ):
                 pictures.save_gif(frames, self._folder.path / "training.gif", milliseconds=250)
         except (OSError, InputError) as error:
             warn(f"The report is not up to date: {error}")
 
     def _write_page(self, status: str, step: int) -> None:
         folder = self._folder
-        config, rows, scoreboard = folder.read_config(), logs.read(folder.path / logs.NAME), Scoreboard(folder.path)
-        names = sorted(
-            {name for row in rows for name in row} - {"step"}, key=lambda name: (not logs.is_score(name), name)
-        )
+        config, curves = folder.read_config(), self._curves.read(folder.path / logs.NAME)
+        names = sorted(curves.names.keys() - {"images"}, key=lambda name: (not logs.is_score(name), name))
+        seconds = logs.last_row(folder.path / logs.TIMES).get("seconds")
         page = _template().render(
             name=folder.path.resolve().name,
             status=status,
             step=step,
             config=config,
             data=summary_of(config),
-            frames=[(int(path.stem), self._encoded(path)) for path in self._grids(step)],
-            charts=[_chart(name, rows) for name in names],
-            eras=_eras(scoreboard, rows),
+            images=curves.last.get("images"),
+            time=None if seconds is None else tqdm.format_interval(seconds),
+            frames=[(int(path.stem), jpeg) for path in self._grids(step) if (jpeg := self._encoded(path))],
+            charts=[_chart(name, curves[name], curves.last["step"]) for name in names],
+            eras=_eras(Scoreboard(folder), curves),
             transfer=files.read_json(folder.transfer) if folder.transfer.exists() else None,
         )
         files.write(folder.path / "report.html", page.encode(errors="replace"))
@@ -76,20 +84,23 @@ def _template() -> Any:
     return jinja2.Template(text, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
 
 
-def _shrunk(path: Path) -> Image.Image:
-    with Image.open(path) as image:
+def _shrunk(path: Path) -> Image.Image | None:
+    """None for a damaged grid, which must not cost the page the others."""
+    with suppress(OSError), Image.open(path) as image:
         image.thumbnail((MOST_SIDE, MOST_SIDE))
         return image.copy()
+    return None
 
 
-def _encoded(path: Path) -> str:
-    _shrunk(path).save(file := io.BytesIO(), "JPEG", quality=92, subsampling=0)
+def _encoded(path: Path) -> str | None:
+    if (image := _shrunk(path)) is None:
+        return None
+    image.save(file := io.BytesIO(), "JPEG", quality=92, subsampling=0)
     return base64.b64encode(file.getvalue()).decode()
 
 
-def _chart(name: str, rows: list[dict[str, Any]]) -> dict[str, Any]:
+def _chart(name: str, points: np.ndarray, last_step: int) -> dict[str, Any]:
     """In a unit square. A long curve is cut into spans, each with its median and its extremes, so no spike is lost."""
-    points = np.array([(row["step"], row[name]) for row in rows if name in row])
     spans = np.array_split(points, min(len(points), MOST_POINTS))
     steps = np.array([span[-1, 0] for span in spans])
     lows, middles, highs = np.array([np.sort(span[:, 1])[[0, len(span) // 2, -1]] for span in spans]).T
@@ -99,21 +110,25 @@ def _chart(name: str, rows: list[dict[str, Any]]) -> dict[str, Any]:
 
     def line(x: np.ndarray, y: np.ndarray) -> str:
         heights = (scale(y) - scale(low)) / (scale(high) - scale(low)) if high > low else np.full(len(y), 0.5)
-        return " ".join(f"{a:.4f},{1 - b:.4f}" for a, b in zip(x / rows[-1]["step"], heights, strict=True))
+        return " ".join(f"{a:.4f},{1 - b:.4f}" for a, b in zip(x / last_step, heights, strict=True))
 
     return {
         "name": name,
         "last": points[-1, 1],
-        "ends": (low, high, rows[-1]["step"]),
+        "ends": (low, high, last_step),
         "is_log": is_log,
         "line": line(steps.repeat(2), middles.repeat(2)) if len(steps) == 1 else line(steps, middles),
         "band": line(np.r_[steps, steps[::-1]], np.r_[lows, highs[::-1]]),
     }
 
 
-def _eras(scoreboard: Scoreboard, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _eras(scoreboard: Scoreboard, curves: logs.Curves) -> list[dict[str, Any]]:
     """Each set of protocols, with the rows that were scored under it."""
-    scored = [row for row in rows if any(map(logs.is_score, row))]
+    by_step: dict[int, logs.Row] = {}
+    for name in filter(logs.is_score, curves.names):
+        for step, value in curves[name].tolist():
+            by_step.setdefault(int(step), {"step": int(step)})[name] = value
+    scored = [by_step[step] for step in sorted(by_step)]
     best = {ranking[0] for ranking in scoreboard.rankings()}
     return [
         era

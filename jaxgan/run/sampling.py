@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxgan import pictures
-from jaxgan.data.dataset import Dataset
+from jaxgan.data.dataset import Dataset, Summary
 from jaxgan.errors import Diverged
 from jaxgan.run.repeated import Repeated
 
@@ -59,7 +59,10 @@ class Sampler:
         """From the same latents each time: a grid, with a class for each row if there are classes."""
         if not dataset.summary.is_images:
             return pictures.plot(np.concatenate(list(self.chunks(POINTS, 0))), dataset.some(POINTS))
-        classes = np.flatnonzero(dataset.summary.class_counts)
+        return self.grid(dataset.summary)
+
+    def grid(self, data: Summary) -> np.ndarray:
+        classes = np.flatnonzero(data.class_counts)
         labels = np.resize(classes, GRID_SIDE).repeat(GRID_SIDE) if self.is_conditional else None
         return pictures.grid(np.concatenate(list(self.chunks(GRID_SIDE**2, 0, labels))))
 

@@ -1,4 +1,4 @@
-"""SIGTERM and Ctrl-C as a request to stop, which the loop grants between two steps."""
+"""SIGTERM, Ctrl-C and a closed terminal as a request to stop, which the loop grants between two steps."""
 
 import signal
 import threading
@@ -9,7 +9,15 @@ from typing import Any
 
 from jaxgan.errors import Stopped
 
-SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+def stop_signals() -> list[int]:
+    """Not SIGHUP under `nohup`, which has it ignored."""
+    hang_up = getattr(signal, "SIGHUP", None)  # Windows has none
+    return [
+        signal.SIGTERM,
+        signal.SIGINT,
+        *([hang_up] if hang_up and signal.getsignal(hang_up) != signal.SIG_IGN else []),
+    ]
 
 
 class StopRequest:
@@ -41,7 +49,7 @@ class StopRequest:
 def stop_requests() -> Iterator[StopRequest]:
     outer = signal.getsignal(signal.SIGTERM)
     request = outer if isinstance(outer, StopRequest) else StopRequest()
-    numbers = SIGNALS if threading.current_thread() is threading.main_thread() else ()  # only it gets signals
+    numbers = stop_signals() if threading.current_thread() is threading.main_thread() else []  # only it gets signals
     previous = {number: signal.signal(number, request) for number in numbers}
     try:
         yield request

@@ -1,24 +1,28 @@
 """A trained generator, and a whole run, as `jaxgan.train` and `jaxgan.load` return it."""
 
+import unicodedata
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from jaxgan.description import describe, differences
 from jaxgan.errors import check_integer, require, suggest
-from jaxgan.run import logs
-from jaxgan.run.checkpoints import Checkpoint
+from jaxgan.run import fingerprint, logs
+from jaxgan.run.checkpoints import Checkpoint, under
+from jaxgan.run.console import warn
 from jaxgan.run.experiment import Experiment
 from jaxgan.run.folder import Config, RunFolder, summarise, summary_of
 from jaxgan.run.inference import Inference, Weights, logits, saved_weights
 from jaxgan.run.sampling import CHUNK, Sampler
 
 MOST_SAMPLES = 10_000_000
+_SAMPLING = ("generator.network", "latent", "pixels")  # the settings that make a picture of the weights
 Context = Callable[[], AbstractContextManager[None]]  # in which the user's modules can be imported
 Label = int | str | None
 
@@ -33,7 +37,7 @@ class Generator:
         self, path: Path, config: Config, step: int, conditional: bool, modules: Context = nullcontext
     ) -> None:
         self.path, self.step, self.settings = path, step, config["settings"]
-        self._data, self._modules = summary_of(config), modules
+        self._data, self._data_path, self._modules = summary_of(config), config.get("data_path"), modules
         self.classes = self._data.classes if conditional else ()
 
     def sample(self, count: int, seed: int = 0, label: Label = None, truncation: float = 1.0) -> np.ndarray:
@@ -95,7 +99,8 @@ class Generator:
         require(self.classes, f"{self.path} is not conditional, so it takes no label.")
         numbers = {str(number): number for number in range(len(self.classes))}
         if isinstance(label, str):
-            numbers |= {name: number for number, name in enumerate(self.classes)}
+            label = unicodedata.normalize("NFC", label)  # macOS and keyboards spell an accent differently
+            numbers |= {unicodedata.normalize("NFC", name): number for number, name in enumerate(self.classes)}
         require(str(label) in numbers, f"There is no class {label}. {suggest(str(label), self.classes)}")
         return numbers[str(label)]
 
@@ -111,9 +116,15 @@ class Run(Generator):
         super().__init__(folder.path, config, checkpoint.step, conditional, modules)
         self.experiment, self._is_average = experiment, experiment.ema is not None and not raw
         self._check_is_trained("generator", "latent.", "pixels.", "conditional.")
+        require(
+            not raw or experiment.ema is None or under(checkpoint.arrays, "generator", "params"),
+            f"Of step {self.step}, {self.path} keeps only the average of the weights. Leave out --raw.",
+        )
+        self._data_path = self._data_path or experiment.data_path
+        self._is_whole = ("step",) in checkpoint.arrays  # and no snapshot
         self._discriminator = saved_weights(checkpoint.arrays, "discriminator")
         with modules():
-            self._inference = Inference(experiment, self._data)
+            self._inference = Inference(experiment, self._data, config["sampling_batch"])
             self._weights = self._inference.restored(saved_weights(checkpoint.arrays, "generator", raw))
         self._can_truncate = self._inference.can_truncate
 
@@ -126,6 +137,7 @@ class Run(Generator):
         )
         self._check(len(x), 0)
         self._check_has_label(label)
+        require(self._is_whole, f"Of step {self.step}, {self.path} keeps only the generator.")
         self._check_is_trained("discriminator")
         labels = None if label is None else np.full(len(x), self._number(label))
         with self._modules():
@@ -142,6 +154,39 @@ class Run(Generator):
     @cached_property
     def _sampler(self) -> Sampler:  # type: ignore[override]
         return self._inference.sampler(self._calibrated)
+
+    def _check_code(self, checkpoint: Checkpoint, code: fingerprint.Fingerprint) -> None:
+        """Where the generator's code or jaxgan's is not what trained it, it must still draw the run's own grid."""
+        recorded = {key: x for key, x in checkpoint.source.get("code", {}).items() if key.startswith(_SAMPLING)}
+        changes = fingerprint.changes(recorded, code)
+        if not changes and checkpoint.source.get("jaxgan") == fingerprint.of_jaxgan():
+            return
+        error = self._error_of_grid(checkpoint)
+        if error is None and not changes:
+            warn(f"{self.path} was trained by other code of jaxgan's, and has no grid at step {self.step} to check by.")
+            return
+        cause = summarise(changes) or "jaxgan's own code has changed, and draws other pictures from these weights"
+        require(
+            error is not None and error < 0.5,
+            f"The generator is not the one that {self.path} trained: {cause}.\n"
+            "Go back to the code that trained it, or add --allow-code-change.",
+        )
+
+    def _error_of_grid(self, checkpoint: Checkpoint) -> float | None:
+        """In levels of 255, on average. None if training drew no grid at this step."""
+        drawn = None
+        with suppress(OSError), Image.open(RunFolder(self.path).grid(self.step)) as image:
+            drawn = np.atleast_3d(np.asarray(image, np.int16))
+        if drawn is None or not self._data.is_images:
+            return None
+        with self._modules():
+            if self._is_average or self.experiment.ema is None:
+                sampler = self._sampler
+            else:
+                average = self._inference.restored(saved_weights(checkpoint.arrays, "generator"))
+                sampler = self._inference.sampler(self._inference.calibrated(average))
+            grid = sampler.grid(self._data)
+        return float(np.abs(grid - drawn).mean()) if grid.shape == drawn.shape else None
 
     def _check_is_trained(self, player: str, *others: str) -> None:
         """Weights may fit a network that they were not trained in."""

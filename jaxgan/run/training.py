@@ -1,71 +1,176 @@
 """From an experiment and a folder to a finished run: the checks, the first state, and each process's part."""
 
+import dataclasses
+import math
+import shlex
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
+from jaxgan import files, outputs
 from jaxgan.data.dataset import Dataset
 from jaxgan.description import describe, differences
 from jaxgan.errors import require
 from jaxgan.game.players import State
-from jaxgan.run import checkpoints
+from jaxgan.run import checkpoints, checks, fingerprint, format1, logs, memory, resuming
+from jaxgan.run.checkpoints import Checkpoint
 from jaxgan.run.compiling import exact_jit
 from jaxgan.run.console import say, warn
 from jaxgan.run.devices import Stepper, describe_devices
 from jaxgan.run.experiment import Experiment
-from jaxgan.run.folder import NOT_TRAINING, RunFolder, Source
+from jaxgan.run.folder import NOT_TRAINING, Config, RunFolder, environment
+from jaxgan.run.inference import sampling_batch
 from jaxgan.run.loop import Loop
-from jaxgan.run.processes import Team, leads
+from jaxgan.run.processes import Team, are_several, leads
+from jaxgan.run.report import Reporter
+from jaxgan.run.resuming import Code
 from jaxgan.run.scores import scorer_for
 from jaxgan.run.stopping import stop_requests
-from jaxgan.run.transfer import Transfer, transferred
+from jaxgan.run.transfer import transferred
 
 
-def train(experiment: Experiment, source: Source, folder: RunFolder, team: Team) -> None:
+def train(experiment: Experiment, dataset: Dataset, code: Code, folder: RunFolder, team: Team) -> None:
     """Trains in the folder up to `experiment.steps`, from its newest good checkpoint if it has one."""
-    settings = list(describe(experiment))
-    experiment.check_terms_are_used()
-    dataset = experiment.load_data()
     say(headline(dataset, folder.path))
-    team.check_alike(repr([dataset.summary.fingerprint, [s for s in settings if s.root not in NOT_TRAINING]]))
-    if not leads():
-        return _follow(experiment, dataset, team)
-    loop = Loop(experiment, dataset, source, folder, team)
-    with folder.locked():
-        before = folder.check_is_same_run(settings, dataset.summary, source)
-        folder.check_not_diverged(experiment.steps, source)
-        state, transfer = _first_state(experiment, dataset, folder)
-        loop.start(team.share(state))
-        if loop.step == experiment.steps and loop.grid_path.exists():
-            say("Nothing is left to train. To start afresh, choose another --workdir.")
-            if differences(before, [entry for entry in settings if entry.root == "evaluation"]):
-                warn(f"So the new evaluation scores nothing. Use `jaxgan eval {folder.path}`.")
-        else:
-            # Nothing is written until all is loaded and traced, so a faulty experiment does not claim the folder.
-            loop.scorer = scorer_for(experiment, dataset)
-            with stop_requests() as stop:
-                loop.prepare()
-                folder.write_config(settings, dataset.summary, source)
-                if transfer:
-                    folder.write_transfer(transfer)
-                loop.run(stop, before)
-        loop.reporter.write("Finished", loop.step, animate=True)
-    say(f"Finished {experiment.steps:,} steps. Pictures: {loop.grid_path}\nReport: {folder.path / 'report.html'}")
+    with memory.explained(experiment.batch_size, experiment.microbatches):
+        if not leads():
+            _check_alike(experiment, dataset, code, team)
+            return _follow(experiment, dataset, team)
+        if before := examined(experiment, dataset, folder):
+            experiment = resuming.with_kept_settings(experiment, before)
+        check_can_work(experiment, before)
+        _check_alike(experiment, dataset, code, team)
+        with folder.locked():
+            _lead(experiment, dataset, code, folder, team)
+    pictures, report = folder.grid(experiment.steps), folder.path / "report.html"
+    say(f"Finished {experiment.steps:,} steps. Pictures: {pictures}\nReport: {report}")
 
 
 def headline(dataset: Dataset, workdir: Path) -> str:
     return f"Devices: {describe_devices()}\nData: {dataset}\nRun folder: {workdir}"
 
 
+def examined(experiment: Experiment, dataset: Dataset, folder: RunFolder) -> Config:
+    """The folder's config, which is empty if it is free. Refuses another run."""
+    is_the_data = experiment.data_path and Path(experiment.data_path).resolve() == folder.path.resolve()
+    require(not is_the_data, f"{folder.path} is the data itself. Choose another --workdir, which may be inside it.")
+    if before := resuming.earlier_config(folder):
+        resuming.check_is_same_run(folder, before, list(describe(experiment)), dataset.summary)
+    return before
+
+
+def check_can_work(experiment: Experiment, before: Config) -> None:
+    """A run that has begun may go on, whatever has been learnt since about its settings."""
+    if not before:
+        checks.check_settings(experiment)
+    elif experiment.steps != before["settings"]["steps"]:
+        checks.check_rates(experiment)
+
+
+def _check_alike(experiment: Experiment, dataset: Dataset, code: Code, team: Team) -> None:
+    if are_several():
+        settings = [entry[:2] for entry in describe(experiment) if entry.root not in NOT_TRAINING]
+        exact = {key: value for key, value in code.source().code.items() if not isinstance(value, dict)}
+        team.check_alike(repr([dataset.summary.fingerprint, settings, exact]))
+
+
 def _follow(experiment: Experiment, dataset: Dataset, team: Team) -> None:
     stepper = Stepper(experiment, dataset)
-    state = stepper.start(team.share(_initial(experiment, dataset)(np.uint32(experiment.seed))))
+    state = stepper.start(team.share(_fresh(experiment, dataset)))
     with stop_requests() as stop:
         while steps := team.next_steps():
             state, _ = stepper.advance(state, steps)
             stop.check()
+
+
+def _lead(experiment: Experiment, dataset: Dataset, code: Code, folder: RunFolder, team: Team) -> None:
+    before = examined(experiment, dataset, folder)  # again, now that no other trainer can change it
+    checkpoint = checkpoints.restore(folder.checkpoints) if before else None
+    if before:
+        trained = checkpoint.source if checkpoint else before["source"]
+        if not resuming.code_changes(folder, trained, code) and not code.may_change:
+            folder.check_not_diverged(experiment.steps)
+        step = checkpoint.step if checkpoint else logs.last_row(folder.path / logs.NAME)["step"]
+        if step == experiment.steps and resuming.is_finished(folder, before, step):
+            return _leave_finished(experiment, folder, before)
+        resuming.check_nothing_is_lost(folder, before, checkpoint)
+        resuming.mention_environment(before)
+
+    size = before.get("sampling_batch") or sampling_batch(experiment, dataset.summary)
+    loop, transfer = Loop(experiment, dataset, folder, team, size), None
+    if checkpoint:
+        state = _restored(experiment, dataset, folder, checkpoint)
+    else:
+        state, transfer = transferred(experiment, dataset.summary, _fresh(experiment, dataset))
+    loop.start(team.share(state), checkpoint)
+    loop.scorer = scorer_for(experiment, dataset)
+    with stop_requests() as stop:
+        # Nothing is written until all is loaded and traced, so a faulty experiment does not claim the folder.
+        loop.prepare()
+        if not before:
+            checks.check_labels_are_used(experiment, dataset, loop.state)
+        source = code.source()
+        history = [change for change in before.get("code_changes", []) if change["step"] < loop.step]
+        if checkpoint and loop.step:
+            history += _change_here(loop, checkpoint, code, before)
+        config = {
+            "source": source.reference,
+            "data": dataclasses.asdict(dataset.summary),
+            "data_path": experiment.data_path,
+            "environment": environment(),
+            "sampling_batch": size,
+            "kept_settings": before.get("kept_settings", {}),
+            "code_changes": history,
+            "settings": {entry.path: entry.value for entry in describe(experiment)},
+        }
+        if not before:
+            folder.transfer.unlink(missing_ok=True)
+        if code.may_change:
+            (folder.path / "diverged.json").unlink(missing_ok=True)
+        source.write(folder.path)
+        folder.write_config(config)
+        if transfer:
+            files.write_json(folder.transfer, transfer)
+        if experiment.data_path:
+            outputs.protect(Path(experiment.data_path))
+        checkpoints.set_aside_after(folder.checkpoints, loop.step)
+        loop.run(stop, source.reference, before.get("settings", {}))
+    loop.reporter.write("Finished", loop.step, animate=True)
+
+
+def _leave_finished(experiment: Experiment, folder: RunFolder, before: Config) -> None:
+    say("Nothing is left to train. To start afresh, choose another --workdir.")
+    evaluation = [entry for entry in describe(experiment) if entry.root == "evaluation" and entry.value is not None]
+    if differences(before["settings"], evaluation):
+        warn(f"So the new evaluation scores nothing. Use `jaxgan eval {shlex.quote(str(folder.path))}`.")
+    Reporter(folder).write("Finished", experiment.steps, animate=True)
+
+
+def _change_here(loop: Loop, checkpoint: Checkpoint, code: Code, before: Config) -> list[Config]:
+    """The entry for the run's history, if it goes on with other code than that which wrote the checkpoint."""
+    changes = resuming.code_changes(loop.folder, checkpoint.source, code)  # now with the files that tracing opened
+    is_other_jaxgan = checkpoint.source.get("jaxgan", fingerprint.of_jaxgan()) != fingerprint.of_jaxgan()
+    if is_other_jaxgan and not changes and before["environment"]["devices"] == describe_devices() and not are_several():
+        changes = _first_step_changes(loop)
+        resuming.check_may_change(loop.folder, changes, code.may_change)
+    if changes:
+        loop.first_metrics = {}
+    return [{"step": loop.step, "changes": changes}] if changes or is_other_jaxgan else []
+
+
+def _first_step_changes(loop: Loop) -> list[str]:
+    """Takes the run's first step again. That tells an edited loss or layer from a jaxgan that is only newer."""
+    if not loop.first_metrics:
+        return []
+    now = loop.try_first_step(_fresh(loop.experiment, loop.dataset))
+    return [
+        f"jaxgan's own code has changed, so that the first step's {name} was {was:.4g} and is {now[name]:.4g}"
+        for name, was in loop.first_metrics.items()
+        if not math.isclose(was, now.get(name, was), rel_tol=0.02, abs_tol=1e-3)
+    ][:1]
 
 
 def _initial(experiment: Experiment, dataset: Dataset) -> Any:
@@ -73,16 +178,20 @@ def _initial(experiment: Experiment, dataset: Dataset) -> Any:
     return exact_jit(partial(experiment.initial_state, dataset), runs_once=True)
 
 
-def _first_state(experiment: Experiment, dataset: Dataset, folder: RunFolder) -> tuple[State, Transfer | None]:
-    initial, seed = _initial(experiment, dataset), np.uint32(experiment.seed)
-    if (found := checkpoints.restore(folder.checkpoints)) is None:
-        return transferred(experiment, dataset.summary, initial(seed))
-    step, arrays, _ = found
+def _fresh(experiment: Experiment, dataset: Dataset) -> State:
+    seed = np.uint32(experiment.seed)
+    return memory.checked(_initial(experiment, dataset).lower(seed).compile())(seed)
+
+
+def _restored(experiment: Experiment, dataset: Dataset, folder: RunFolder, checkpoint: Checkpoint) -> State:
+    step, arrays = checkpoint.step, checkpoint.arrays
     require(
         step <= experiment.steps,
         f"{folder.path} is at step {step} already, past steps={experiment.steps}. Choose another --workdir.",
     )
-    state = checkpoints.unflatten(arrays, initial.eval_shape(seed))
-    checkpoints.set_aside_after(folder.checkpoints, step)
+    like = jax.eval_shape(partial(experiment.initial_state, dataset), np.uint32(0))
+    if like.ema_weight is not None and ("ema_weight",) not in arrays:
+        arrays = arrays | {("ema_weight",): format1.ema_weight(experiment.ema, step)}
+    state = checkpoints.unflatten(arrays, like)
     say(f"Resuming from step {step}")
-    return state, None
+    return state

@@ -21,8 +21,8 @@ def find(experiment: str | Path) -> Path:
     names, path = bundled(), Path(experiment).expanduser()
     if experiment in names:
         return names[str(experiment)]
-    if path.suffix == ".py":
+    if path.suffix.lower() == ".py":
         require(path.is_file(), f"There is no file {path}.")
         return path.resolve()
     hint = suggest(str(experiment), names)
-    raise InputError(f"{experiment} is neither a bundled experiment nor a path to a .py file. {hint}")
+    raise InputError(f"{experiment} is not a bundled experiment, a .py file or a run's folder. {hint}")

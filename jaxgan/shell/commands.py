@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from jaxgan.errors import Diverged, InputError, Stopped, require
+from jaxgan.run.stopping import stop_signals
 from jaxgan.shell import bundled, process
 
 EXIT_CODES = "exit codes: 0 finished, 2 bad input, 3 diverged, 75 stopped and saved"
@@ -23,7 +24,7 @@ def main() -> None:
     warnings.formatwarning = _format_warning  # type: ignore[assignment]
     # Until the loop takes these over there is nothing to save, and every write is safe to cut short.
     if sys.argv[1:2] in (["train"], ["reproduce"], ["sweep"]):
-        for number in (signal.SIGTERM, signal.SIGINT):
+        for number in stop_signals():
             signal.signal(number, lambda *_: os._exit(Stopped.exit_code))
     else:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback
@@ -54,6 +55,10 @@ def _format_warning(message: Any, category: type[Warning], *place: Any, usual: A
     return f"warning: {message}\n" if category.__module__.startswith("jaxgan.") else usual(message, category, *place)
 
 
+def _consents(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {"allow_code_change": arguments.allow_code_change, "trust": arguments.trust}
+
+
 def _list(_: argparse.Namespace) -> None:
     lines = []
     for command, files in (("train", bundled.bundled()), ("reproduce", bundled.bundled("papers"))):
@@ -68,16 +73,16 @@ def _train(arguments: argparse.Namespace) -> None:
     require(not (arguments.dry_run and arguments.distributed), "A dry run is one process. Leave out --distributed.")
     process.keep_the_heap_small()
     with process.among_others(arguments.distributed) if arguments.distributed else nullcontext():
-        (dry_run if arguments.dry_run else fit)(arguments.experiment, arguments.workdir, arguments.overrides)
+        command = dry_run if arguments.dry_run else fit
+        command(arguments.experiment, arguments.workdir, arguments.overrides, **_consents(arguments))
 
 
 def _sweep(arguments: argparse.Namespace) -> None:
     from jaxgan.shell.sweep import sweep
 
     process.keep_the_heap_small()
-    sweep(
-        arguments.experiment, arguments.workdir, arguments.grid, arguments.overrides, arguments.index, arguments.dry_run
-    )
+    planned = (arguments.experiment, arguments.workdir, arguments.grid, arguments.overrides)
+    sweep(*planned, arguments.index, arguments.dry_run, **_consents(arguments))
 
 
 def _compare(arguments: argparse.Namespace) -> None:
@@ -98,14 +103,14 @@ def _sample(arguments: argparse.Namespace) -> None:
     from jaxgan.shell.save_samples import save_samples
 
     process.share_one_heap()
-    open_run = partial(load, arguments.run, checkpoint=arguments.checkpoint, raw=arguments.raw)
+    open_run = partial(load, arguments.run, checkpoint=arguments.checkpoint, raw=arguments.raw, **_consents(arguments))
     save_samples(open_run, arguments.out, arguments.count, arguments.seed, arguments.label, arguments.truncation)
 
 
 def _export(arguments: argparse.Namespace) -> None:
     from jaxgan.shell.api import export, load
 
-    run = load(arguments.run, checkpoint=arguments.checkpoint, raw=arguments.raw)
+    run = load(arguments.run, checkpoint=arguments.checkpoint, raw=arguments.raw, **_consents(arguments))
     export(run, arguments.out)
     print(f"Wrote the generator of step {run.step} to {arguments.out}")
 
@@ -119,7 +124,7 @@ def _eval(arguments: argparse.Namespace) -> None:
     with redirect_stdout(sys.stderr if arguments.json else sys.stdout):  # an experiment's file may print too
         from jaxgan.shell.evaluate import evaluate, report
 
-        scores = evaluate(arguments.source, arguments.against, overrides=overrides, **chosen)
+        scores = evaluate(arguments.source, arguments.against, overrides=overrides, **chosen, **_consents(arguments))
     report(scores, arguments.json)
 
 
@@ -150,7 +155,7 @@ def _parser() -> argparse.ArgumentParser:
 
     example = "quickstart steps=500 generator.optimizer.learning_rate=1e-3"
     train = command("train", _train, "Train an experiment, or resume it.", example)
-    train.add_argument("experiment", help="a bundled experiment's name, or the path of a Python file")
+    train.add_argument("experiment", help="a bundled experiment's name, a Python file, or a run's folder")
     train.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE", help="a setting, by its dotted path")
     train.add_argument("--workdir", type=Path, metavar="DIR", help="the run folder (default: one under runs/)")
     train.add_argument("--dry-run", action="store_true", help="print every setting, the shapes and the counts")
@@ -189,7 +194,7 @@ def _parser() -> argparse.ArgumentParser:
     kinds = "a grid (.png), an array (.npz), a latent walk (.gif) or a folder of PNGs (default: samples.png)"
     sample.add_argument("--out", default="samples.png", metavar="PATH", help=kinds)
     sample.add_argument("--label", metavar="L", help="a class's name or number, for a conditional run")
-    checkpoints = "last (the default), best by the scores in training, or the step of one that is kept"
+    checkpoints = "last (the default), best by the scores in training, or the step of a checkpoint or a snapshot"
     sample.add_argument("--checkpoint", default="last", metavar="WHICH", help=checkpoints)
     raw = "use the generator's own weights, and not their average (EMA)"
     sample.add_argument("--raw", action="store_true", help=raw)
@@ -221,6 +226,12 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument("--seed", type=int, metavar="S", help="which samples (default: 0)")
     score.add_argument("--checkpoint", metavar="WHICH", help=checkpoints)
     score.add_argument("--json", action="store_true", help="print each metric's value and protocol as JSON")
+
+    for added in (train, sweep, sample, export, score):
+        changed = "go on although the code is not what trained the run; training marks the run"
+        added.add_argument("--allow-code-change", action="store_true", help=changed)
+        trusted = "run the Python in a run folder that this account did not make, now and from now on"
+        added.add_argument("--trust", action="store_true", help=trusted)
 
     data = command("data", _data, "Report what the trainer would see.", "~/photos image_size=64 --out preview.png")
     data.add_argument("source", help="a name, tfds:NAME, or the path of a folder, an archive or an array")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from jaxgan import outputs
 from jaxgan.errors import require
 from jaxgan.run.console import say
 from jaxgan.study import output, results
@@ -10,10 +11,16 @@ from jaxgan.study.comparison import Comparison
 
 
 def compare(folders: Sequence[Path], metrics: str | None, checkpoint: str, outs: Sequence[Path]) -> None:
+    outs = [outputs.local_path(path) for path in outs]
     for path in outs:
         require(path.suffix.lower() in output.WRITERS, f"Cannot write {path}. Name a {', '.join(output.WRITERS)} file.")
+        outputs.check_may_replace(path, "compare")
     names = [name.strip() for name in metrics.split(",")] if metrics else []
-    comparison = Comparison(results.find([folder.expanduser() for folder in folders]), names, checkpoint)
+    runs = results.find([outputs.local_path(folder) for folder in folders], names)
+    comparison = Comparison(runs, names, checkpoint)
     for path in outs:
-        output.WRITERS[path.suffix.lower()](comparison, path.expanduser())
+        for data in {run.data_path for run in runs} if path.suffix.lower() == ".png" else ():
+            outputs.check_is_outside(path, data)
+        with outputs.output(path, "compare"):
+            output.WRITERS[path.suffix.lower()](comparison, path)
     say(output.markdown(comparison).rstrip())

@@ -8,25 +8,26 @@ import jax
 
 from jaxgan.description import describe
 from jaxgan.game.phases import PLAYERS
+from jaxgan.run import checks, resuming, training
 from jaxgan.run.console import say
 from jaxgan.run.devices import Stepper
-from jaxgan.run.folder import RunFolder
 from jaxgan.run.inference import Inference
-from jaxgan.run.training import headline
 from jaxgan.run.transfer import transferred
-from jaxgan.shell import bundled
-from jaxgan.shell.api import default_workdir
-from jaxgan.shell.sources import execute
+from jaxgan.shell import stored
+from jaxgan.shell.api import code_of, prepared
 
 
-def dry_run(name: str, workdir: Path | None, overrides: Sequence[str]) -> None:
-    path = bundled.find(name)
-    experiment, source, modules = execute(path, tuple(overrides))
-    with modules():
-        experiment.check_terms_are_used()
-        dataset, folder = experiment.load_data(), RunFolder(workdir or default_workdir(path.stem, overrides))
-        say(headline(dataset, folder.path))
-        folder.check_is_same_run(list(describe(experiment)), dataset.summary, source)
+def dry_run(name: str, workdir: Path | None, overrides: Sequence[str], allow_code_change: bool, trust: bool) -> None:
+    loaded, dataset, folder = prepared(name, workdir, overrides, trust)
+    with loaded.modules():
+        say(training.headline(dataset, folder.path))
+        before = training.examined(loaded.experiment, dataset, folder)
+        experiment = resuming.with_kept_settings(loaded.experiment, before)
+        training.check_can_work(experiment, before)
+        if before:
+            resuming.code_changes(
+                folder, stored.latest_source(folder), code_of(loaded, folder, allow_code_change, trust)
+            )
         say("\nSettings")
         for entry in describe(experiment):
             say(f"  {entry.path} = {entry.value}")
@@ -39,3 +40,5 @@ def dry_run(name: str, workdir: Path | None, overrides: Sequence[str]) -> None:
         jax.eval_shape(lambda state: transferred(experiment, dataset.summary, state)[0], state)
         Stepper(experiment, dataset).check(state)
         Inference(experiment, dataset.summary).check()
+        if not before:
+            checks.check_labels_are_used(experiment, dataset, state)

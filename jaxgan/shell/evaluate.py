@@ -56,6 +56,8 @@ def evaluate(
     seed: int | None = None,
     checkpoint: str | int | None = None,
     overrides: Sequence[str] = (),
+    allow_code_change: bool = False,
+    trust: bool = False,
 ) -> dict[str, Score]:
     """Scores a run, or any data, and returns a `Score` for each metric.
 
@@ -67,20 +69,22 @@ def evaluate(
         count, seed: which samples. By default 10,000 of a run's, and all of a data set.
         checkpoint: of a run's folder: "last", "best" or a step.
         overrides: such as `["split=test", "image_size=64", "metrics.recall.k=5", "source.split=test"]`.
+        allow_code_change, trust: as `load` takes them.
     """
     require(not isinstance(overrides, str | dict), 'overrides is a list, such as ["split=test"].')
     given = split(overrides)
     reading = {key: given.pop(key) for key in list(given) if key.partition(".")[0] in READING}
     require(not _is_run_folder(against), f"{against} is a run. To compare with its samples, save them with `sample`.")
     if _is_run_folder(source):
-        source = load(source, checkpoint="last" if checkpoint is None else checkpoint)
+        which = "last" if checkpoint is None else checkpoint
+        source = load(source, checkpoint=which, allow_code_change=allow_code_change, trust=trust)
     else:
         require(checkpoint is None, "A checkpoint can be chosen only in a run's folder.")
     run = source if isinstance(source, Generator) else None
     with run._modules() if run else nullcontext():
         evaluation = _chosen(run, against, features, metrics)
         samples = run or read_as_stored(source, reading)
-        usual = len(samples) if isinstance(samples, Dataset) else max(COUNT, evaluation.count)
+        usual = len(samples) if isinstance(samples, Dataset) else max(COUNT, evaluation.count or 0)
         evaluation = replace(evaluation, count=usual if count is None else count)
         evaluation = evaluation if seed is None else replace(evaluation, seed=seed)
         words = [f"{key}={text}" for key, text in given.items()]
@@ -145,7 +149,7 @@ def _reference(samples: Generator | Dataset, against: Any, evaluation: Evaluatio
 
 
 def _scores(samples: Generator | Dataset, reference: Dataset, evaluation: Evaluation) -> dict[str, Score]:
-    count, seed = evaluation.count, evaluation.seed
+    count, seed = evaluation.count or COUNT, evaluation.seed
     if isinstance(samples, Generator):
         most, chunks, name = MOST_SAMPLES, samples._chunks(count, seed), f"{samples.path}, step {samples.step}"
     else:

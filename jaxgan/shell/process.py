@@ -22,6 +22,7 @@ TRIM_THRESHOLD, MMAP_MAX, ARENA_MAX = -1, -4, -8  # glibc's options
 
 def tune() -> None:
     _keep_freed_memory()
+    sys.unraisablehook = _unless_the_loop_is_closed
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         with suppress(InputError, OSError):  # a cache that cannot be written only costs time
             # A cluster's nodes share a home, and code for one's processor may not run on another's.
@@ -80,6 +81,12 @@ def among_others(place: str) -> Iterator[None]:
         traceback.print_exc()
         print("This process has failed, or has lost another. The same commands resume the run.", file=sys.stderr)
         os._exit(1)  # an orderly exit would wait for the others, which wait for this one's next step
+
+
+def _unless_the_loop_is_closed(failure: Any) -> None:
+    """When one write of a checkpoint fails, Orbax closes its event loop, and each of the others complains of that."""
+    if str(failure.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(failure)
 
 
 def _cache_compilations(folder: Path) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import filelock
 import numpy as np
 
-from jaxgan import figures, files
+from jaxgan import figures, files, outputs
 from jaxgan.description import describe, differences
 from jaxgan.errors import Diverged, InputError, require, suggest
 from jaxgan.experiments.papers import Numbers, Part, Trial
@@ -18,9 +19,10 @@ from jaxgan.run.console import say, warn
 from jaxgan.run.experiment import WATCHING, Experiment
 from jaxgan.run.folder import RunFolder, summarise, summary_of
 from jaxgan.shell import bundled
-from jaxgan.shell.api import default_workdir, train
+from jaxgan.shell.api import train
 from jaxgan.shell.overrides import split
-from jaxgan.shell.sources import execute
+from jaxgan.shell.sources import ExperimentFile, Loaded
+from jaxgan.shell.workdirs import default_workdir
 
 _FOLLOWED = ("seed", "steps")  # a part's runs take theirs from these, so they can always be overridden
 _FIGURES_DEPEND_ON = set(WATCHING) - {"steps", "checkpoint_every"}
@@ -29,9 +31,12 @@ _RECORD = "record"  # the key, among a part's numbers, of the JSON that says how
 
 class _Plan(NamedTuple):
     name: str  # of the bundled experiment
-    experiment: Experiment
-    overrides: tuple[str, ...]  # all of them
-    own: list[str]  # those that the part sets for this run
+    loaded: Loaded
+    own: list[str]  # the overrides that the part sets for this run
+
+    @property
+    def experiment(self) -> Experiment:
+        return self.loaded.experiment
 
 
 def reproduce(name: str, workdir: Path | None, overrides: Sequence[str]) -> None:
@@ -39,9 +44,10 @@ def reproduce(name: str, workdir: Path | None, overrides: Sequence[str]) -> None
     paper, parts = _find(name)
     if workdir is None:
         workdir = default_workdir(f"reproduce_{paper}", overrides)
-    workdir = workdir.expanduser()
+    workdir = outputs.local_path(workdir)
     # All are checked first, so that a mistake in the last part does not wait for hours of training.
     plans = {key: _plan(f"{paper}/{key}", part, overrides) for key, part in parts.items()}
+    _claim(workdir, paper)
     for key, part in parts.items():
         folder = workdir / "runs" / f"{paper}_{key}"
         trials = [_train(plan, folder / label) for label, plan in plans[key].items()]
@@ -77,6 +83,18 @@ def redraw(name: str, workdir: str | Path) -> None:
     say(f"Table: {workdir / f'{paper}.md'}")
 
 
+def _claim(workdir: Path, paper: str) -> None:
+    is_ours = any(workdir.glob(f"runs/{paper}_*")) or any(
+        _numbers_path(workdir, paper, key).exists() for key in _find(paper)[1]
+    )
+    taken = [path.name for ending in (".md", ".json", "_*.png", "_*.jpg") for path in workdir.glob(paper + ending)]
+    require(
+        is_ours or not taken, f"{workdir} holds {', '.join(taken)}, which would be replaced. Choose another --workdir."
+    )
+    if not workdir.exists():
+        files.write(workdir / outputs.FIGURES, b"")  # so that its figures are never read as data
+
+
 def _find(name: str) -> tuple[str, dict[str, Part]]:
     paper, slash, key = name.partition("/")
     papers = bundled.bundled("papers")
@@ -87,15 +105,18 @@ def _find(name: str) -> tuple[str, dict[str, Part]]:
 
 
 def _plan(name: str, part: Part, overrides: Sequence[str]) -> dict[str, _Plan]:
-    path, given = bundled.find(part.experiment), split(overrides)
+    file, given = cache(lambda experiment: ExperimentFile(bundled.find(experiment))), split(overrides)
 
     def planned(own: list[str], experiment: str = part.experiment) -> _Plan:
         merged = tuple(f"{key}={text}" for key, text in (split(part.defaults) | given | split(own)).items())
-        return _Plan(experiment, execute(bundled.find(experiment), merged)[0], merged, own)
+        return _Plan(experiment, file(experiment).load(merged), own)
 
     try:
         base, plans = planned([]).experiment, {}
-        require(base.evaluation or not execute(path)[0].evaluation, "Its table needs scores. Leave evaluation on.")
+        require(
+            base.evaluation or not file(part.experiment).load().experiment.evaluation,
+            "Its table needs scores. Leave evaluation on.",
+        )
         for label, own in part.runs(base).items():
             for fixed in split(own).keys() - _FOLLOWED:
                 clashes = [key for key in given if f"{fixed}.".startswith(f"{key}.")]
@@ -118,7 +139,7 @@ def _train(plan: _Plan, folder: Path) -> Trial:
         changes = differences(RunFolder(folder).read_config()["settings"], watched)
         require(not changes, f"{folder} holds another run: {summarise(changes)}.\nChoose another --workdir.")
     try:
-        return Trial(experiment, folder, train(plan.name, folder, plan.overrides))
+        return Trial(experiment, folder, train(plan.loaded, folder))
     except Diverged as error:
         warn(f"{folder}: {_first_line(error)} The table will say so.")
         return Trial(experiment, folder, error)

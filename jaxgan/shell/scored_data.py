@@ -55,11 +55,12 @@ def read_reference(against: Any, samples: Summary, split: str | None, reading: d
 def read_run_data(run: Generator, against: Any, split: str | None, reading: dict[str, str]) -> Dataset:
     for key in reading:
         require(not key.startswith(("image_size", "source")), f"{key} does not apply to the samples of a run.")
-    spec = run.experiment if isinstance(run, Run) else _recorded_spec(run.settings)
+    spec = run.experiment if isinstance(run, Run) else _recorded_spec(run)
     if against is not None:
         channels = {} if spec.channels is None else {"channels": str(spec.channels)}
         return read_reference(against, run._data, split, channels | reading)
     require(not reading, f"{', '.join(reading)} would change the run's own data. Name that data with --against.")
+    require(spec.data, f"An export does not say where its data is. Name the data of {run.path} with --against.")
     try:
         data = spec.load()
     except InputError as error:
@@ -72,7 +73,8 @@ def read_run_data(run: Generator, against: Any, split: str | None, reading: dict
     return data if split is None else spec.reference(split, data.summary)
 
 
-def _recorded_spec(settings: dict[str, Any]) -> DataSpec:
+def _recorded_spec(export: Generator) -> DataSpec:
+    settings = {"data": export._data_path or ""} | export.settings
     recorded = {name: settings[name] for name in DATA_SETTINGS if name in settings}
     recorded.update({name: tuple(value) for name, value in recorded.items() if isinstance(value, list)})
     return DataSpec(**recorded)

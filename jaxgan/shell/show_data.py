@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxgan import files, pictures
+from jaxgan import files, outputs, pictures
 from jaxgan.data.arrays import extremes
 from jaxgan.data.spec import DataSpec
 from jaxgan.errors import require
@@ -22,8 +22,9 @@ def show_data(source: str, out: Path | None, overrides: Sequence[str]) -> None:
 
         require(not any(word.startswith("data=") for word in overrides), "The source is given twice.")
         spec = apply(spec, overrides, {})
-    is_source = out and out.resolve().is_relative_to(Path(source).expanduser().resolve())
-    require(not is_source, f"Writing {out} would change the data itself. Name a file outside it.")
+    if out := out and outputs.local_path(out):
+        outputs.check_is_outside(out, source)
+        outputs.check_may_replace(out, "data")
 
     dataset = spec.load()
     summary, (least, most) = dataset.summary, extremes([dataset.examples])
@@ -35,12 +36,13 @@ def show_data(source: str, out: Path | None, overrides: Sequence[str]) -> None:
             say("\n".join([f"{title}:", *lines]))
     if out is None:
         return
-    if kind == ".png":
-        pictures.save_png(pictures.picture(dataset.some(100 if summary.is_images else 5_000)), out)
-    else:
-        named: dict[str, Any] = {"images" if summary.is_images else "vectors": dataset.examples}
-        if dataset.labels is not None:
-            named |= {"labels": dataset.labels, "classes": np.array(dataset.classes)}
-        with files.replacing(out) as file:
-            np.savez(file, **named)
+    with outputs.output(out, "data"):
+        if kind == ".png":
+            pictures.save_png(pictures.picture(dataset.some(100 if summary.is_images else 5_000)), out)
+        else:
+            named: dict[str, Any] = {"images" if summary.is_images else "vectors": dataset.examples}
+            if dataset.labels is not None:
+                named |= {"labels": dataset.labels, "classes": np.array(dataset.classes)}
+            with files.replacing(out) as file:
+                np.savez(file, **named)
     say(f"Wrote {out}")

@@ -1,88 +1,151 @@
-"""Running an experiment file, and finding the user's modules that it needs."""
+"""Running an experiment file, or a run's copy of one, and collecting what a run must keep of it."""
 
-import ast
-import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import importlib
+import json
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import chdir, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
-from types import ModuleType
+from typing import NamedTuple
 
-from jaxgan.errors import require
+from jaxgan.description import is_users_file
+from jaxgan.errors import InputError, require
 from jaxgan.run.experiment import Experiment
-from jaxgan.run.folder import Source
+from jaxgan.run.fingerprint import MOST_FILE_BYTES, Fingerprint, digest, fingerprint
+from jaxgan.run.folder import NOT_TRAINING
+from jaxgan.run.format1 import BUNDLED
+from jaxgan.run.source import MANIFEST, Source
+from jaxgan.run.trained import Context
+from jaxgan.shell.modules import Modules
 from jaxgan.shell.overrides import apply
 
-_MODULE = "__experiment__"
+ENTRY = "__experiment__"  # the experiment file's name as a module, so that the file may be renamed
+MOST_FILES = 100  # that a run keeps beside its modules. Together they take at most MOST_FILE_BYTES
 
 
-class Modules:
-    """A context in which an experiment's own modules can be imported.
-
-    Outside it Python does not know them, so two runs in one process may each have their own `nets`.
-    """
-
-    def __init__(self, folder: Path, files: Iterable[str]) -> None:
-        self._folder = str(folder)
-        self._names = {Path(name).parts[0].removesuffix(".py") for name in files} | {_MODULE}
-        self._loaded: dict[str, ModuleType] = {}
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        hidden, no_bytecode = self._swap(self._loaded), sys.dont_write_bytecode
-        sys.path.insert(0, self._folder)
-        sys.path_importer_cache.pop(self._folder, None)
-        sys.dont_write_bytecode = True  # cached bytecode can miss an edit made within the same second
-        try:
-            yield
-        finally:
-            sys.dont_write_bytecode = no_bytecode
-            sys.path.remove(self._folder)
-            self._loaded = self._swap(hidden)
-
-    def _swap(self, modules: dict[str, ModuleType]) -> dict[str, ModuleType]:
-        taken = {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in self._names}
-        sys.modules.update(modules)
-        return taken
+class Loaded(NamedTuple):
+    experiment: Experiment
+    source: Callable[[], Source]  # which grows as tracing imports modules and opens files
+    modules: Context
+    code: Fingerprint
 
 
-def execute(path: Path, overrides: tuple[str, ...] = ()) -> tuple[Experiment, Source, Modules]:
-    """Runs an experiment file, and applies the overrides."""
-    files = with_imports(path.parent, {path.name: path.read_bytes()})
-    modules = Modules(path.parent, files.keys() - {path.name})
-    with modules():
-        module = sys.modules[_MODULE] = ModuleType(_MODULE)
-        module.__file__ = str(path)
-        exec(compile(files[path.name], path, "exec", dont_inherit=True), vars(module))
+class ExperimentFile:
+    """Runs once, so that an edit changes none of the experiments that are later made from it."""
+
+    def __init__(self, given: Path | Source) -> None:
+        if isinstance(given, Source):
+            root, manifest = _unpacked(given, Path(tempfile.mkdtemp(prefix="jaxgan-")).resolve()), given.manifest
+            modules = Modules(None, {name: root / place for name, place in manifest["modules"].items()})
+            weakref.finalize(modules, shutil.rmtree, root, ignore_errors=True)
+            path, cwd = root / given.entry, manifest["cwd"] and root / manifest["cwd"]
+        else:
+            modules, path, cwd = Modules(given.parent), given, None
+        self._modules, self._stored = modules, given if isinstance(given, Source) else None
+        modules.add(ENTRY, path)
+        with modules(afresh=True), chdir(cwd) if cwd else nullcontext():
+            self._names = vars(importlib.import_module(ENTRY))
+            modules.add_imports()
         require(
-            isinstance(getattr(module, "experiment", None), Experiment),
+            isinstance(self._names.get("experiment"), Experiment),
             f"{path} must define `experiment = jaxgan.Experiment(...)`.",
         )
-        return apply(module.experiment, overrides, vars(module)), Source(path.name, files, overrides), modules
+        self._on_import = set(modules.opened)
+        self._files = small_files(modules, self._on_import)
+
+    def load(self, overrides: Sequence[str] = (), **settings: object) -> Loaded:
+        """`settings` are set first, and then the overrides."""
+        with self._modules():
+            experiment = self._names["experiment"]
+            experiment = apply(replace(experiment, **settings) if settings else experiment, overrides, self._names)
+            code = fingerprint(experiment, NOT_TRAINING)  # now, before tracing can fill a cache that the code keeps
+
+        def source() -> Source:
+            later = small_files(self._modules, self._modules.opened.keys() - self._on_import)
+            for path, content in later.items():
+                require(self._files.setdefault(path, content) == content, f"{path} was edited during training.")
+            found = self._stored or collected(self._modules, self._modules.places[ENTRY], self._files)
+            read = {f"the file {path.name}": digest(content) for path, content in later.items()}
+            return replace(found, overrides=tuple(overrides), code=code | read)
+
+        return Loaded(experiment, source, self._modules, code)
 
 
-def with_imports(folder: Path, files: dict[str, bytes]) -> dict[str, bytes]:
-    """The files, followed by every module under the folder that they import, directly or not."""
-    files, unread = dict(files), list(files)
-    while unread:
-        name = unread.pop()
-        for module in _imports(name, files[name]):
-            for candidate in (f"{module}.py", f"{module}/__init__.py"):
-                if candidate not in files and (folder / candidate).is_file():
-                    files[candidate] = (folder / candidate).read_bytes()
-                    unread.append(candidate)
-    return files
+def execute(path: Path, overrides: Sequence[str] = ()) -> Loaded:
+    return ExperimentFile(path).load(overrides)
 
 
-def _imports(name: str, content: bytes) -> Iterator[str]:
-    """Each module and package that a file may import, as a relative path. Imports inside functions count."""
-    for node in ast.walk(ast.parse(content, name)):
-        if isinstance(node, ast.Import):
-            modules = [alias.name.split(".") for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            package = Path(name).parts[: -node.level] if node.level else ()
-            modules = [[*package, *(node.module or "").split("."), alias.name] for alias in node.names]
-        else:
-            continue
-        for parts in ([part for part in module if part] for module in modules):
-            if parts[0] != "jaxgan":  # which is beside the file, in a checkout
-                yield from ("/".join(parts[: length + 1]) for length in range(len(parts)))
+def execute_stored(source: Source, run: Path) -> ExperimentFile:
+    try:
+        return ExperimentFile(source)
+    except (FileNotFoundError, ModuleNotFoundError) as error:
+        missing = (
+            f"the module {error.name}" if isinstance(error, ImportError) else Path(error.filename or "a file").name
+        )
+        place = f"under {source.origin}" if source.origin else f"in its folder under {run / 'source'}"
+        raise InputError(
+            f"The experiment of {run} needs {missing}, of which the run has no copy.\n"
+            f"Install it, put it {place}, or call jaxgan.load(run, experiment)."
+        ) from error
+
+
+def small_files(modules: Modules, paths: Iterable[Path]) -> dict[Path, bytes]:
+    """Of these files, those that lie near the user's modules, the smallest first, within the limits.
+
+    Hidden ones are left out, since a file such as .env holds secrets.
+    """
+    near = {_up(_up(place)) for name, place in modules.places.items() if not _is_bundled(name)}
+    sizes = {}
+    for path in paths:
+        below = [path.relative_to(folder) for folder in near if path.is_relative_to(folder)]
+        below += [Path(os.path.relpath(path))] if modules.opened.get(path) else []
+        is_shown = any(not any(part[0] == "." and part != ".." for part in way.parts) for way in below)
+        if is_shown and path.is_file() and is_users_file("", str(path.with_name("file.py"))):
+            sizes[path] = path.stat().st_size
+    kept, room = {}, MOST_FILE_BYTES
+    for path in sorted(sizes, key=lambda path: (sizes[path], path))[:MOST_FILES]:
+        if (room := room - sizes[path]) >= 0:
+            kept[path] = path.read_bytes()
+    return kept
+
+
+def collected(modules: Modules, entry: Path, opened: dict[Path, bytes]) -> Source:
+    """The files keep their places relative to one another, so that one can still find another by its path."""
+    own = {name: place for name, place in modules.places.items() if not _is_bundled(name)}
+    cwd = [Path.cwd()] if any(modules.opened.values()) else []
+    root = Path(os.path.commonpath([*(path.parent for path in (entry, *own.values(), *opened)), *cwd]))
+    names = {path: path.relative_to(root).as_posix() for path in (entry, *own.values(), *opened, *cwd)}
+    for name, place in modules.places.items():
+        if _is_bundled(name):
+            names.setdefault(place, f"{BUNDLED}/{place.relative_to(modules.places[BUNDLED].parent).as_posix()}")
+    places = {name: names[place] for name, place in sorted(modules.places.items()) if name != ENTRY}
+    manifest = {"modules": places, "cwd": names[cwd[0]] if cwd else None}
+    files = {names[path]: content for path, content in (opened | modules.contents).items()}
+    return Source(names[entry], files | {MANIFEST: json.dumps(manifest, indent=2).encode()}, origin=str(root))
+
+
+def _unpacked(source: Source, root: Path) -> Path:
+    """The stored files, among links to whatever else still lies where they came from, such as large data."""
+    for name, content in source.files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(content)
+    (root / (source.manifest["cwd"] or "")).mkdir(parents=True, exist_ok=True)
+    for folder in [root, *filter(Path.is_dir, root.rglob("*"))] if source.origin else []:
+        with suppress(OSError):
+            for other in Path(source.origin or "", folder.relative_to(root)).iterdir():
+                if not os.path.lexists(folder / other.name):
+                    (folder / other.name).symlink_to(other)
+    return root
+
+
+def _is_bundled(module: str) -> bool:
+    return f"{module}.".startswith(f"{BUNDLED}.")
+
+
+def _up(path: Path) -> Path:
+    """The parent, but never the root of the file system, which is near everything."""
+    return path if path.parent == path.parent.parent else path.parent

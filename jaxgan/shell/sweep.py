@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import os
 import re
 import shlex
 from collections.abc import Sequence
@@ -13,29 +14,35 @@ import filelock
 import jax
 
 from jaxgan import files
-from jaxgan.description import Entry, describe, differences
-from jaxgan.errors import Diverged, require
+from jaxgan.description import Entry, describe
+from jaxgan.errors import Diverged, InputError, require
+from jaxgan.outputs import local_path
+from jaxgan.run import fingerprint, resuming, training
 from jaxgan.run.console import say, warn
+from jaxgan.run.devices import check_split
 from jaxgan.run.experiment import WATCHING
-from jaxgan.run.folder import NOT_TRAINING, RunFolder, summarise
-from jaxgan.shell import bundled
-from jaxgan.shell.api import fit, folder_name
+from jaxgan.run.folder import DATA_SETTINGS, RunFolder, summarise
+from jaxgan.shell import bundled, stored
+from jaxgan.shell.api import code_of, fit
 from jaxgan.shell.overrides import split
-from jaxgan.shell.sources import execute
+from jaxgan.shell.sources import ExperimentFile, Loaded
+from jaxgan.shell.workdirs import folder_name
 from jaxgan.study.results import PLAN, read_plan
 
 MOST_RUNS = 10_000
+CODE = "sweep.code.json"  # the fingerprint of the code with which the runs were planned
 
 
 class _Planned(NamedTuple):
     label: str  # its folder's name
-    overrides: tuple[str, ...]
+    loaded: Loaded
     settings: list[Entry]
     varied: set[str]  # the first parts of the grid's keys
 
     def identity(self, recorded: dict[str, Any]) -> str:
         """Of a run's settings, those that make it another run of this sweep. More steps do not."""
         free = set(WATCHING) - self.varied
+        recorded = recorded | {"data": os.path.normpath(recorded["data"])}
         return json.dumps({key: x for key, x in recorded.items() if key.partition(".")[0] not in free})
 
     @property
@@ -44,26 +51,38 @@ class _Planned(NamedTuple):
 
 
 def sweep(
-    name: str, workdir: Path, grid: Sequence[str], overrides: Sequence[str], index: int | None, dry: bool
+    name: str,
+    workdir: Path,
+    grid: Sequence[str],
+    overrides: Sequence[str],
+    index: int | None,
+    dry: bool,
+    allow_code_change: bool = False,
+    trust: bool = False,
 ) -> None:
-    workdir = workdir.expanduser()
+    workdir = local_path(workdir)
     require(not RunFolder(workdir).is_started, f"{workdir} is a run. Choose another --workdir.")
-    runs = _placed(_plan(bundled.find(name), grid, overrides), workdir)
+    runs = _placed(_plan(stored.experiment_file(bundled.find(name)), grid, overrides), workdir)
     require(
         index is None or 0 <= index < len(runs), f"--index is from 0 to {len(runs) - 1} for this grid, not {index}."
     )
+    _check(runs, workdir, allow_code_change, trust)
+    code = _code(runs, workdir, allow_code_change)
     chosen = list(enumerate(runs)) if index is None else [(index, runs[index])]
     if dry:
         return say("\n".join(f"{number}  {workdir / run.label}" for number, run in chosen))
     with files.writing(workdir):
         workdir.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(workdir / ".lock"):  # the jobs of an array all write this
-            files.write_json(workdir / PLAN, read_plan(workdir) | {run.label: run.recorded for run in runs})
+            started = {label: x for label, x in read_plan(workdir).items() if RunFolder(workdir / label).is_started}
+            plan = {run.label: run.recorded for run in runs}
+            files.write_json(workdir / PLAN, plan | {label: x for label, x in started.items() if label not in plan})
+            files.write_json(workdir / CODE, code)
     diverged = []
     for number, run in chosen:
         say(f"\nRun {number + 1} of {len(runs)}: {run.label}")
         try:
-            fit(name, workdir / run.label, run.overrides)
+            fit(run.loaded, workdir / run.label, allow_code_change=allow_code_change, trust=trust)
         except Diverged as error:
             warn(str(error).partition("\n")[0])
             diverged.append(run.label)
@@ -73,8 +92,7 @@ def sweep(
         raise Diverged(f"{len(diverged)} of {len(chosen)} runs diverged: {summarise(diverged)}.")
 
 
-def _plan(path: Path, grid: Sequence[str], overrides: Sequence[str]) -> list[_Planned]:
-    """All are read first, so that a mistake in the last does not wait for hours of training."""
+def _plan(file: ExperimentFile, grid: Sequence[str], overrides: Sequence[str]) -> list[_Planned]:
     axes = [[f"{key}={value}" for value in _values(key, text)] for key, text in split(grid).items()]
     both = sorted(split(grid).keys() & split(overrides).keys())
     require(not both, f"{', '.join(both)} is in the grid, and is also set for every run. Leave out one.")
@@ -84,24 +102,72 @@ def _plan(path: Path, grid: Sequence[str], overrides: Sequence[str]) -> list[_Pl
     varied = {root for root, size in roots if size > 1 or root not in WATCHING}  # a lone steps=500 is no axis
     runs: dict[str, _Planned] = {}
     for combination in itertools.product(*axes):
-        every = (*overrides, *combination)
         label = folder_name(sorted(word for word in combination if re.split("[.=]", word)[0] in varied) or ["run"])
-        run = _Planned(label, every, list(describe(execute(path, every)[0])), varied)
-        first = runs.setdefault(json.dumps(run.recorded), run)
+        loaded = file.load((*overrides, *combination))
+        with loaded.modules():
+            run = _Planned(label, loaded, list(describe(loaded.experiment)), varied)
+        first = runs.setdefault(run.identity(run.recorded), run)
         require(first is run, f"{first.label} and {run.label} are the same run. Give each value once.")
     return list(runs.values())
 
 
 def _placed(runs: list[_Planned], workdir: Path) -> list[_Planned]:
     """A run that an earlier grid had too keeps its folder, so that a grid can gain a setting."""
-    earlier = {runs[0].identity(settings): label for label, settings in read_plan(workdir).items()}
-    runs = [run._replace(label=earlier.get(run.identity(run.recorded), run.label)) for run in runs]
+    plan = read_plan(workdir)
+    # A setting that is newer than the plan cannot tell its runs apart, unless the grid varies it.
+    known = {key for settings in plan.values() for key in settings}
+    earlier = {runs[0].identity(settings): label for label, settings in plan.items()}
+
+    def label(run: _Planned) -> str:
+        settings = {entry.path: entry.value for entry in run.settings if entry.path in known or entry.chosen}
+        return earlier.get(run.identity(settings), run.label) if plan else run.label
+
+    runs = [run._replace(label=label(run)) for run in runs]
     require(len({run.label for run in runs}) == len(runs), f"{workdir} holds another sweep. Choose another --workdir.")
-    for run in runs:
-        if (folder := RunFolder(workdir / run.label)).is_started:
-            changes = differences(folder.read_config()["settings"], run.settings, NOT_TRAINING)
-            require(not changes, f"{folder.path} holds another run: {summarise(changes)}.\nChoose another --workdir.")
     return runs
+
+
+def _check(runs: list[_Planned], workdir: Path, allow_code_change: bool, trust: bool) -> None:
+    """All are checked first, so that a mistake in the last does not wait for hours of training."""
+
+    def reading(run: _Planned) -> str:
+        return repr([entry[:2] for entry in run.settings if entry.root in (*DATA_SETTINGS, "conditional", "pixels")])
+
+    checked = set()
+    for _, alike in itertools.groupby(sorted(runs, key=reading), reading):
+        dataset = None
+        for run in alike:
+            experiment, folder = run.loaded.experiment, RunFolder(workdir / run.label)
+            try:
+                with run.loaded.modules():
+                    dataset = dataset or experiment.load_data()
+                    if before := training.examined(experiment, dataset, folder):
+                        code = code_of(run.loaded, folder, allow_code_change, trust)
+                        resuming.code_changes(folder, stored.latest_source(folder), code)
+                    if (kind := repr([bool(before), [x[:2] for x in run.settings if x.path != "seed"]])) not in checked:
+                        checked.add(kind)
+                        training.check_can_work(experiment, before)
+                        check_split(experiment.batch_size, jax.device_count(), experiment.microbatches)
+                        if experiment.evaluation and experiment.evaluation.split:
+                            experiment.reference(experiment.evaluation.split, dataset.summary)
+            except InputError as error:
+                raise InputError(f"{run.label}: {error}") from error.__cause__
+            is_the_data = experiment.data_path and Path(experiment.data_path).resolve() == workdir.resolve()
+            require(not is_the_data, f"{workdir} is the data itself. Choose another --workdir, which may be inside it.")
+
+
+def _code(runs: list[_Planned], workdir: Path, may_change: bool) -> fingerprint.Fingerprint:
+    """The runs that are yet to start must have the code of those that have, as must every job of an array."""
+    now = {key: value for run in runs for key, value in run.loaded.code.items()}
+    is_started = any(resuming.earlier_config(RunFolder(workdir / label)) for label in read_plan(workdir))
+    planned = files.read_json(workdir / CODE) if is_started and (workdir / CODE).exists() else {}
+    changes = fingerprint.changes(planned, now)
+    require(
+        may_change or not changes,
+        f"{workdir} was planned with other code: {summarise(changes)}.\nChoose another --workdir; or give the copy of "
+        "the experiment file that is under a run's source/; or add --allow-code-change.",
+    )
+    return planned | now
 
 
 def _values(key: str, text: str) -> list[str]:

@@ -2,18 +2,25 @@
 
 import ast
 import functools
+import os
 import re
 import sys
+from contextlib import nullcontext
+from dataclasses import replace as with_fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jaxgan.description import locate, users_folder
+from jaxgan.description import is_public, locate
+from jaxgan.run.console import warn
 from jaxgan.run.experiment import PACING, Experiment
-from jaxgan.run.folder import Source
+from jaxgan.run.fingerprint import fingerprint
+from jaxgan.run.folder import NOT_TRAINING
+from jaxgan.run.source import Source
 from jaxgan.settings import children, is_dataclass, is_function, is_plain, replace
-from jaxgan.shell.sources import with_imports
+from jaxgan.shell.modules import Modules
+from jaxgan.shell.sources import ENTRY, Loaded, collected, small_files
 
 _SCRIPT = "_script"  # the copy of the running script
 _FILE = '''"""Written by jaxgan from an experiment that was built in Python, so that its run can be opened."""
@@ -26,6 +33,17 @@ def unnamed(*args, **kwargs):
 
 experiment = {body}
 '''
+
+
+def transcribed(experiment: Experiment) -> Loaded:
+    code, transcript = fingerprint(experiment, NOT_TRAINING), Transcript(experiment)
+    if not transcript.can_sample:
+        warn(
+            "The generator has parts that cannot be imported, so only jaxgan.load(workdir, experiment) will open this "
+            "run. Define them in a module, or parse arguments and train under `if __name__ == '__main__':`."
+        )
+    source = with_fields(transcript.source(), code=code)
+    return Loaded(experiment, lambda: source, nullcontext, code)
 
 
 class Transcript:
@@ -44,15 +62,20 @@ class Transcript:
 
     def source(self) -> Source:
         imports = "".join(f"import {module}\n" for module in sorted(self._modules))
-        files = {"_experiment.py": _FILE.format(imports=imports, body=self._body).encode()}
-        for module in sorted(self._modules):
-            if module == _SCRIPT:
-                script = Path(sys.modules["__main__"].__file__ or "")
-                files |= with_imports(script.parent, {f"{_SCRIPT}.py": script.read_bytes()})
-            elif root := users_folder(module):
-                found = with_imports(root, {"": f"import {module}".encode()})
-                files |= {name: content for name, content in found.items() if name}
-        return Source("_experiment.py", files)
+        modules, text = Modules(None), _FILE.format(imports=imports, body=self._body).encode()
+        if _SCRIPT in self._modules:
+            modules.add(_SCRIPT, Path(sys.modules["__main__"].__file__ or "").absolute())
+        modules.add_imports(text)
+        # Their imports are over, so the files that they opened can only be told by their names.
+        for place, content in modules.contents.items():
+            for name in _strings(content):
+                modules.opened |= {Path(os.path.abspath(place.parent / name)): False}  # noqa: PTH100
+                modules.opened |= {Path(os.path.abspath(name)): True} if os.path.isfile(name) and name[0] != "/" else {}  # noqa: PTH100, PTH113
+        own = [place.parent for name, place in modules.places.items() if not name.startswith("jaxgan.")]
+        entry = Path(os.path.commonpath(own) if own else Path.cwd(), "_experiment.py")
+        opened = small_files(modules, modules.opened)
+        modules.places[ENTRY], modules.contents[entry] = entry, text
+        return collected(modules, entry, opened)
 
     def _write(self, value: Any, indent: str = "\n") -> str:
         inner = indent + "    "
@@ -83,16 +106,22 @@ class Transcript:
         return self._name(None)
 
     def _name(self, thing: Any) -> str:
-        module, name = locate(thing) if thing is not None else ("", "")
-        if thing is None or getattr(sys.modules.get(module), name, None) is not thing:
+        if thing is None or not is_public(thing):
             self._nameless += 1
             return "unnamed"
+        module, name = locate(thing)
         if module.startswith("__"):
             if module != "__main__" or not _script_is_guarded():
                 return self._name(None)
             module = _SCRIPT
         self._modules.add(module)
         return f"{module}.{name}"
+
+
+def _strings(content: bytes) -> set[str]:
+    """Those that could name a file."""
+    constants = (node.value for node in ast.walk(ast.parse(content)) if isinstance(node, ast.Constant))
+    return {text for text in constants if isinstance(text, str) and re.fullmatch(r"[\w ./-]{1,200}\.\w+", text)}
 
 
 def _script_is_guarded() -> bool:

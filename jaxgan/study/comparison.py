@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxgan.errors import require, suggest
 from jaxgan.metrics.evaluation import Protocol, protocol_differences
-from jaxgan.run import logs
+from jaxgan.run import fingerprint, logs
 from jaxgan.run.experiment import WATCHING, Experiment
 from jaxgan.settings import is_plain
 from jaxgan.study.results import Result
@@ -39,7 +39,7 @@ class Comparison:
     def __init__(self, runs: Sequence[Result], metrics: Sequence[str] = (), checkpoint: str = "last") -> None:
         require(checkpoint in ("last", "best"), f"checkpoint is last or best, not {checkpoint}.")
         self.checkpoint, self.groups = checkpoint, _grouped(runs)
-        logged = list(dict.fromkeys(name for run in runs for row in run.rows for name in row if name != "step"))
+        logged = list(dict.fromkeys(name for run in runs for name in run.curves.names))
         self.metrics = [_logged_name(name, logged) for name in metrics] or [*filter(logs.is_score, logged)] or _LOSSES
         finished = [run for run in runs if not run.trouble]
         self._rows = {run.name: self._chosen_row(run) for run in finished}
@@ -66,7 +66,17 @@ class Comparison:
             own = scoreboard.protocols_at(step).get(name, {})
             return not logs.is_score(metric) or not protocol_differences(own, self.protocols.get(name, {}))
 
-        return {row["step"]: row[metric] for row in run.rows if metric in row and counts(row["step"])}
+        return {int(step): value for step, value in run.curves[metric].tolist() if counts(step)}
+
+    @property
+    def code_differences(self) -> list[str]:
+        """Between the first run that has some code and a later one."""
+        seen: fingerprint.Fingerprint = {}
+        found: list[str] = []
+        for run in (run for group in self.groups for run in group.runs):
+            found += fingerprint.changes(seen, run.code or {})
+            seen = (run.code or {}) | seen
+        return list(dict.fromkeys(found))
 
     def _chosen_row(self, run: Result) -> dict[str, Any]:
         step = run.settings["steps"]
@@ -74,7 +84,10 @@ class Comparison:
             rankings = run.scoreboard.rankings()
             require(rankings, f"{run.name} has no best checkpoint, since it has logged no score. Use the last.")
             step = rankings[-1][0]
-        return next((row for row in run.rows if row["step"] == step), {"step": step})
+        found = {metric: run.curves[metric] for metric in self.metrics}
+        return {"step": step} | {
+            name: x for name, pairs in found.items() for x in pairs[pairs[:, 0] == step, 1].tolist()
+        }
 
     def _protocols(self, run: Result) -> dict[str, Protocol]:
         return run.scoreboard.protocols_at(self._rows.get(run.name, {}).get("step", run.settings["steps"]))
@@ -105,6 +118,10 @@ def _logged_name(name: str, logged: list[str]) -> str:
 
 def _grouped(runs: Sequence[Result]) -> list[Group]:
     rows = [{k: x for k, x in (_DEFAULTS | run.settings).items() if k.split(".")[0] not in _IGNORED} for run in runs]
+    spellings: dict[str, Any] = {}  # one set of examples is one value of `data`, wherever it lay
+    for run, row in zip(runs, rows, strict=True):
+        if run.data_path:
+            row["data"] = spellings.setdefault(run.data or "", row["data"])
     keys = sorted({key for row in rows for key in row})  # a part comes before its own settings
     shown = [key for key in keys if _differs(key, rows)]
     groups: dict[str, Group] = {}
@@ -127,9 +144,12 @@ def _differs(key: str, rows: list[dict[str, Any]]) -> bool:
 
 def _checked(group: Group) -> list[Group]:
     """Equal settings may still hide other data, other first weights or other code."""
+    if len(versions := _by_code(group.runs)) > 1:
+        apart = [Group(group.settings | {"code": name}, runs) for name, runs in versions.items()]
+        return [part for one in apart for part in _checked(one)]
     seeds = [run.settings["seed"] for run in group.runs]
     repeats = len(set(seeds)) < len(seeds)
-    # Other code may be no more than another comment, so it parts runs only where it must. The notes tell of it.
+    # In run format 1, other files may be no more than another comment, so they part runs only where they must.
     columns = {"data": "data hash", "start": "start_from step"} | ({"source": "source hash"} if repeats else {})
     for name, column in columns.items():
         if len(kinds := group.kinds(name)) > 1:
@@ -141,3 +161,18 @@ def _checked(group: Group) -> list[Group]:
         not repeats, f"{' and '.join(twins)} have the same settings and seed, and would count twice. Leave one out."
     )
     return [group]
+
+
+def _by_code(runs: list[Result]) -> dict[str, list[Result]]:
+    """Runs of the same code, under a short name for it. One whose code changed as it trained is of no other's."""
+    versions: dict[tuple[str, str], list[Result]] = {}
+    for run in runs:
+        history = [change for change in run.code_changes if change["changes"]]
+        when = "".join(f", changed at step {change['step']:,}" for change in history)
+        same = (key for key, others in versions.items() if key[1] == when and _have_one_code(others, run))
+        versions.setdefault(next(same, (fingerprint.digest([run.code, history])[1:9], when)), []).append(run)
+    return {name + when: some for (name, when), some in versions.items()}
+
+
+def _have_one_code(others: list[Result], run: Result) -> bool:
+    return not any(fingerprint.changes(other.code or {}, run.code or {}) for other in others)

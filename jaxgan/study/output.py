@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from jaxgan import files, tables
+from jaxgan.run.folder import summarise
 from jaxgan.run.logs import SCORES
 from jaxgan.study.comparison import Comparison, Group, spread
+from jaxgan.study.results import Result
 
 Escape = Callable[[str], str]
 
@@ -29,7 +31,7 @@ def csv(comparison: Comparison) -> str:
     keys = _keys(comparison)
     header = [*keys, "checkpoint", "runs", "finished"]
     header += [f"{_short(metric)} {part}" for metric in comparison.metrics for part in ("mean", "deviation", "count")]
-    rows: list[list[Any]] = [[*header, "folders", "sources", "left out"]]
+    rows: list[list[Any]] = [[*header, "folders", "sources", "left out", "code changes"]]
     for group in comparison.groups:
         settings = [group.settings.get(key, "") for key in keys]
         row = [x if type(x) in (int, float) else _text(x) for x in settings]
@@ -37,7 +39,8 @@ def csv(comparison: Comparison) -> str:
         for values in (comparison.values(group, metric) for metric in comparison.metrics):
             row += [*spread(values), len(values)]
         troubles = [f"{run.name}: {run.trouble}" for run in group.runs if run.trouble]
-        rows.append([*row, "; ".join(run.name for run in group.runs), len(group.kinds("source")), "; ".join(troubles)])
+        row += ["; ".join(run.name for run in group.runs), len(group.kinds("source")) or 1, "; ".join(troubles)]
+        rows.append([*row, " ".join(_code_changes(group.runs, str))])
     return tables.comma_separated(rows)
 
 
@@ -111,8 +114,21 @@ def _notes(comparison: Comparison, escape: Escape) -> Iterator[str]:
     for group in comparison.groups:
         if len(group.kinds("source")) > 1:
             yield f"The source code differs among these seeds: {', '.join(escape(run.name) for run in group.runs)}."
-    for run in (run for group in comparison.groups for run in group.runs if run.trouble):
+    runs = [run for group in comparison.groups for run in group.runs]
+    if differences := comparison.code_differences:
+        yield f"The code differs among these runs: {escape(summarise(differences))}."
+    if len({run.jaxgan for run in runs if run.data}) > 1:
+        yield "jaxgan's own code differs among these runs."
+    yield from _code_changes(runs, escape)
+    for run in (run for run in runs if run.trouble):
         yield f"Not counted: {escape(run.name)}, {run.trouble}."
+
+
+def _code_changes(runs: list[Result], escape: Escape) -> Iterator[str]:
+    for run in runs:
+        for change in run.code_changes:
+            what = escape(summarise(change["changes"])) if change["changes"] else "jaxgan's own"
+            yield f"The code of {escape(run.name)} changed at step {change['step']:,}: {what}."
 
 
 def _keys(comparison: Comparison) -> list[str]:

@@ -1,15 +1,16 @@
 """What each run under some folders came to."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from jaxgan import files
+from jaxgan import files, outputs
 from jaxgan.errors import require
 from jaxgan.run import logs
+from jaxgan.run.fingerprint import Fingerprint
 from jaxgan.run.folder import RunFolder
 from jaxgan.run.scores import Scoreboard
 
@@ -22,22 +23,32 @@ class Result:
     path: Path
     settings: dict[str, Any]
     trouble: str | None  # why it does not count, such as "diverged at step 12"
-    rows: list[dict[str, Any]] = field(default_factory=list)
+    curves: logs.Curves = field(default_factory=logs.Curves)
     data: str | None = None  # the fingerprint
-    source: str | None = None  # the hash of its code
+    data_path: str | None = None
     start: str | None = None  # the step of the run that it started from
+    code: Fingerprint | None = None
+    code_changes: list[dict[str, Any]] = field(default_factory=list)  # during its training
+    jaxgan: str | None = None  # the hash of jaxgan's own code
+    source: str | None = None  # the hash of its files, where it has no fingerprint
 
     @cached_property
     def scoreboard(self) -> Scoreboard:
-        return Scoreboard(self.path)
+        return Scoreboard(RunFolder(self.path))
 
 
 def read_plan(folder: Path) -> dict[str, Any]:
-    return files.read_json(folder / PLAN) if (folder / PLAN).is_file() else {}
+    plan = files.read_json(folder / PLAN) if (folder / PLAN).is_file() else {}
+    is_ours = isinstance(plan, dict) and all(isinstance(run, dict) and "generator" in run for run in plan.values())
+    require(is_ours, f"{folder / PLAN} is not jaxgan's. Move it away, or choose another folder.")
+    return plan
 
 
-def find(folders: Sequence[Path]) -> list[Result]:
-    """Every run in these folders or under them, once each. Runs that a sweep has yet to start are among them."""
+def find(folders: Sequence[Path], metrics: Sequence[str] = ()) -> list[Result]:
+    """Every run in these folders or under them, once each. Runs that a sweep has yet to start are among them.
+
+    Of their logs, the scores, the two losses and `metrics` are kept.
+    """
     plans: dict[Path, dict[str, Any] | None] = {}
     for folder in folders:
         require(folder.is_dir(), f"There is no folder {folder}.")
@@ -46,14 +57,16 @@ def find(folders: Sequence[Path]) -> list[Result]:
         known = {path.resolve() for path in plans}
         plans |= {path: settings for path, settings in found.items() if path.resolve() not in known}
     root = os.path.commonpath([path.parent for path in plans])
-    return [_read(path.relative_to(root).as_posix(), path, settings) for path, settings in plans.items()]
+    wanted = cache(lambda name: logs.is_score(name) or name.endswith("/loss") or name in metrics)
+    return [_read(path.relative_to(root).as_posix(), path, settings, wanted) for path, settings in plans.items()]
 
 
 def _runs(folder: Path) -> Iterator[tuple[Path, dict[str, Any] | None]]:
-    if (folder / "config.json").is_file() and b'"jaxgan_format"' in (folder / "config.json").read_bytes():
+    is_ours = outputs.is_our_folder(folder)
+    if is_ours and (folder / "config.json").is_file() and not (folder / PLAN).is_file():
         yield folder, None
         return
-    plan = read_plan(folder)
+    plan = read_plan(folder) if is_ours else {}
     for name, settings in plan.items():
         yield folder / name, settings
     for path in sorted(folder.iterdir()):
@@ -61,17 +74,16 @@ def _runs(folder: Path) -> Iterator[tuple[Path, dict[str, Any] | None]]:
             yield from _runs(path)
 
 
-def _read(name: str, path: Path, planned: dict[str, Any] | None) -> Result:
+def _read(name: str, path: Path, planned: dict[str, Any] | None, wanted: Callable[[str], bool]) -> Result:
     folder = RunFolder(path)
     if planned and not folder.is_started:
         return Result(name, path, planned, "not started")
     config, mark = folder.read_config(), folder.divergence()
     # A sweep that is given more steps has not yet told the runs that it has not come back to.
     settings = config["settings"] | {"steps": max(config["settings"]["steps"], (planned or {}).get("steps", 0))}
-    start = str(files.read_json(folder.transfer)["step"]) if folder.transfer.exists() else None
-    rows, trouble = logs.read(path / logs.NAME), None
-    last = rows[-1] if rows else {"step": 0}
-    is_scored = any(map(logs.is_score, last)) or not Scoreboard(path).eras or folder.grid(last["step"]).exists()
+    curves, trouble, source = logs.Curves(wanted).read(path / logs.NAME), None, config["source"]
+    last = curves.last
+    is_scored = any(map(logs.is_score, last)) or not Scoreboard(folder).eras or folder.grid(last["step"]).exists()
     if mark and mark["step"] <= settings["steps"]:
         trouble = f"diverged at step {mark['step']:,}"
     elif last["step"] != settings["steps"] or not is_scored:
@@ -81,8 +93,12 @@ def _read(name: str, path: Path, planned: dict[str, Any] | None) -> Result:
         path,
         settings,
         trouble,
-        rows,
-        config["data"]["fingerprint"],
-        config["source"]["folder"].split("/")[-1],
-        start,
+        curves,
+        data=config["data"]["fingerprint"],
+        data_path=config["data_path"],
+        start=str(files.read_json(folder.transfer)["step"]) if folder.transfer.exists() else None,
+        code=source.get("code"),
+        code_changes=config["code_changes"],
+        jaxgan=source.get("jaxgan"),
+        source=None if "code" in source else source["folder"].split("/")[-1],
     )
