@@ -15,7 +15,7 @@ import tiny
 from test_step import Linear, Point, dirac
 
 import jaxgan
-from jaxgan import Alternating, Batch, Call, InputError, Player, Ramp
+from jaxgan import Alternating, Batch, Call, InputError, Player, Ramp, pictures
 from jaxgan.networks import ConvDiscriminator
 from jaxgan.run.checks import check_labels_are_used, check_rates
 
@@ -151,3 +151,10 @@ def test_uint8_images_are_refused_by_init_and_by_the_step():
         trace(game, images)
     with pytest.raises(InputError, match="uint8"):
         jaxgan.train_step(game, game.updates(0), state._replace(seed=0, step=0, phase=0), [Batch(images)] * 2)
+
+
+def test_a_stray_picture_does_not_make_a_run_unconditional_unasked(least, cli):
+    for name in ["stray", *(f"{'ab'[number % 2]}/{number}" for number in range(20))]:
+        pictures.save_png(np.zeros((4, 4, 1), "uint8"), Path("set", f"{name}.png"))
+    assert "stray.png is outside the class" in cli("train", least, "data=set", "conditional=None", "--dry-run", code=2)
+    cli("train", least, "data=set", "conditional=False", "--dry-run")

@@ -13,6 +13,7 @@ SPLITS = {
     **dict.fromkeys(["test", "testing", "t10k"], "test"),
     **dict.fromkeys(["validation", "valid", "val"], "validation"),
 }
+STRAY = ", which hold nearly all the images."  # ends the note on labels that a slip has probably cost
 PARTS = ("fit", "held_out")  # of the split train, for a set that has no test split
 Places = dict[Name, Name]  # for each file, what is left of its name once wrappers and splits are taken out
 
@@ -42,7 +43,10 @@ def read_images(tree: Tree, split: str) -> Stored:
     stored = Stored(pictures, skipped=skipped)
     if loose := [name for name in names if len(places[name]) == 1]:
         if len(loose) < len(names):
-            stored.notes.append(f"There are no labels, since {'/'.join(loose[0])} is outside the class folders.")
+            is_stray = len(classes) > 1 and 20 * len(loose) <= len(names)
+            stored.notes.append(
+                f"There are no labels, since {'/'.join(loose[0])} is outside the class folders{STRAY if is_stray else '.'}"
+            )
     else:
         numbers = {name: number for number, name in enumerate(classes)}
         stored.labels, stored.classes = [numbers[places[name][0]] for name in names], classes

@@ -14,6 +14,7 @@ from jax import Array
 from jax.extend.core import Literal
 
 from jaxgan.data.dataset import Dataset
+from jaxgan.data.folders import STRAY
 from jaxgan.errors import InputError, require
 from jaxgan.game.checks import check_game
 from jaxgan.game.forward import forward
@@ -94,6 +95,10 @@ def _rates(experiment: Experiment, player: str, steps: Any) -> np.ndarray:
 
 def check_labels_are_used(experiment: Experiment, dataset: Dataset, state: State) -> None:
     """The generator must read the labels, and something must hold it to them. The state's shapes are enough."""
+    for note in dataset.notes if experiment.conditional is None else ():
+        require(
+            not note.endswith(STRAY), f"{dataset.name}: {note}\nMove it into one or away, or set conditional=False."
+        )
     classes = len(dataset.classes)
     if not experiment.is_conditional(classes):
         return
