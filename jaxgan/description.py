@@ -19,6 +19,7 @@ from jaxgan.settings import Setting, children, is_dataclass, is_function, is_pla
 
 _NEEDED = ("jaxgan", "jax", "jaxlib", "flax", "optax", "orbax", "numpy")  # libraries, even in a checkout of their own
 _GENERATED = ("pybind11_builtins", "nanobind", "_cython")  # the homes of compiled libraries' types
+COPIES: dict[str, str] = {}  # the folders in which stored experiments run, and those that they stand for
 
 
 class Entry(NamedTuple):
@@ -36,7 +37,7 @@ def describe(node: Any) -> Iterator[Entry]:
     for path, value, chosen in walk(node):
         # Text in a captured object, such as parsed arguments, may be a key or a path that training never reads.
         is_private = isinstance(value, str | PurePath) and "<" in path.rpartition(".")[0]
-        yield Entry(path, _hashed(str(value)) if is_private else as_json(value), chosen)
+        yield Entry(path, _hashed(str(_uncopied(value))) if is_private else as_json(value), chosen)
 
 
 def walk(node: Any, prefix: str = "", chosen: bool = True, above: tuple[int, ...] = ()) -> Iterator[Entry]:
@@ -91,6 +92,12 @@ def is_users_file(module: str, file: str | None) -> bool:
     return path.suffix.lower() in (".py", "") and not any(any(up.glob(f"{top}-*.dist-info")) for up in path.parents[:4])
 
 
+def _uncopied(path: str | PurePath) -> str | PurePath:
+    return next(
+        (origin + str(path)[len(copy) :] for copy, origin in COPIES.items() if str(path).startswith(copy)), path
+    )
+
+
 def _hashed(text: str) -> str:
     return f"text crc32 {zlib.crc32(ascii(text).encode()):08x}"
 
@@ -98,6 +105,8 @@ def _hashed(text: str) -> str:
 def as_json(value: Any) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
+    if isinstance(value, str | PurePath):
+        value = _uncopied(value)
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
     if is_plain(value):

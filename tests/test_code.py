@@ -10,14 +10,15 @@ from pathlib import Path
 import least as least_module
 import numpy as np
 import pytest
-from helpers import contents, edit
+from helpers import contents, edit, finish, new_python
 
 import jaxgan
 from jaxgan.run import fingerprint, source
 from jaxgan.shell.sources import execute
+from jaxgan.shell.transcribe import transcribed
 
 PARTS = '''
-import functools
+import enum
 import flax.linen as nn
 import jax
 import numpy as np
@@ -41,8 +42,24 @@ through.defvjp(lambda x: (x, None), lambda _, slope: (-slope,))
 first, second = (lambda x: x + 1), (lambda x: x + 2)
 
 
+class Kind(enum.Enum):
+    A, B = 1, 2
+
+
+class Options:
+    GAIN, STEPS = 1.5, 4
+
+
+class Attributes(dict):
+    __getattr__ = dict.__getitem__
+
+
+KIND, held = Kind.A, Attributes(bias=0.75)
+
+
 class Base(nn.Module):
     depth: int = 2
+    _BLUR = np.array([1.0, 3.0])
 
     @property
     def offset(self):
@@ -54,7 +71,7 @@ class Block(Base):
     def __call__(self, x):
         from late import SHIFT
 
-        return squash(x) * CONFIG["slope"] + self.offset + SHIFT + through(second(x))
+        return squash(x) * CONFIG["slope"] + self.offset + SHIFT + through(second(x)) + KIND.value + Options.GAIN + held.bias + self._BLUR[0]
 
 
 def spare(x):
@@ -88,6 +105,10 @@ def project(least):
         ("parts.py", "depth: int = 2", "depth: int = 3", "depth in"),
         ("parts.py", "return 0.5", "return 0.6", "offset in"),
         ("parts.py", "class Block(Base):\n", "class Block(Base):\n    def setup(self): pass\n", "Block in"),
+        ("parts.py", "Kind.A,", "Kind.B,", "KIND.value in generator.network (Generator) was 1 and is 2"),
+        ("parts.py", "= 1.5, 4", "= 2.5, 4", "Options.GAIN in"),
+        ("parts.py", "bias=0.75", "bias=0.5", "held.bias in"),
+        ("parts.py", "[1.0, 3.0]", "[1.0, 4.0]", "_BLUR in"),
         ("late.py", "0.25", "0.5", "SHIFT in"),
     ],
 )
@@ -110,6 +131,7 @@ def test_an_edit_that_training_reaches_is_named(project, file, old, new, message
         ("least.py", "steps=4", "steps=400"),
         ("parts.py", "Keeps it small", "Bounds it"),
         ("parts.py", '"steps": 4}, 7', '"steps": 8}, 9'),
+        ("parts.py", "= 1.5, 4", "= 1.5, 8"),
         ("parts.py", "x + 1", "x + 5"),
         ("parts.py", "return x - 1", "return x - 2\n\n\nclass Later: pass"),
     ],
@@ -158,17 +180,71 @@ def test_a_notebooks_functions_are_told_apart():
             jaxgan.train(experiment(other), "run")
 
 
-def test_a_module_that_was_edited_after_its_import_cannot_stand_for_what_is_trained(least, monkeypatch):
+@pytest.mark.parametrize(
+    ("old", "new"), [("import jaxgan\n", "import jaxgan\n# A comment.\n"), ("jnp.tanh(", "jnp.sin(")]
+)
+def test_a_module_is_kept_as_it_runs_and_not_as_it_is_edited_afterwards(least, monkeypatch, old, new):
     monkeypatch.syspath_prepend(Path(least.rename("stale.py")).absolute().parent)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
     experiment = importlib.import_module("stale").experiment
     try:
-        edit("stale.py", "import jaxgan\n", "import jaxgan\n# Only a comment.\n")
-        assert fingerprint.fingerprint(experiment)
-        edit("stale.py", "jnp.tanh(", "jnp.sin(")
-        with pytest.raises(jaxgan.InputError, match=r"stale\.py has been edited since Python read it"):
-            jaxgan.train(experiment, "run")
+        edit("stale.py", old, new)
+        if "comment" in new:
+            first = transcribed(experiment).source()
+            edit("stale.py", "WEIGHT = 1.0", "WEIGHT = 50.0")  # as between two seeds of a loop
+            assert transcribed(experiment).source() == first
+        else:
+            with pytest.raises(jaxgan.InputError, match=r"stale\.py has been edited since Python read it"):
+                jaxgan.train(experiment, "run")
     finally:
         del sys.modules["stale"]
+
+
+def test_a_script_that_was_edited_after_it_started_is_refused(least):
+    editing = "open(__file__, 'r+').write(open(__file__).read().replace('= 1.0', '= 5.0'))"
+    least.write_text(
+        f"{least.read_text()}\nif __name__ == '__main__':\n    {editing}\n    jaxgan.train(experiment, 'run')"
+    )
+    assert "has been edited since Python read it" in finish(new_python(least), code=1)
+
+
+@pytest.mark.parametrize("steps", [4, 6])
+def test_a_change_that_no_reading_of_the_code_shows_is_caught_by_the_first_step(least, cli, steps):
+    edit(least, "-WEIGHT", "-globals()['WEIGHT']")
+    cli("train", least)
+    edit(least, "steps=4", f"steps={steps}, sample_every=9")
+    assert "warning" not in cli("train", least, "steps=4")
+    edit(least, "WEIGHT = 1.0", "WEIGHT = 1.1")
+    assert "other code: the first step's generator/" in cli("train", least, code=2)
+
+
+def test_a_cache_that_training_fills_is_no_change():
+    cell = (
+        "CACHE = {}\ndef loss(real, fake): return -CACHE.setdefault('w', 1.0) * fake.mean(), fake.mean() - real.mean()"
+    )
+    exec(cell, names := {"__name__": "__main__"})
+    experiment = replace(least_module.experiment, loss=names["loss"])
+    assert [jaxgan.train(experiment, "run", [f"steps={steps}"]).step for steps in (2, 4)] == [2, 4]
+    with pytest.raises(jaxgan.InputError, match="has no copy of its loss, data"):
+        jaxgan.train("run")
+
+
+def test_a_file_that_the_generator_reads_is_part_of_the_run(least, cli, monkeypatch):
+    Path("gain.txt").write_text("1")
+    Path("offset.txt").write_text("0")
+    edit(
+        least,
+        "class Generator(nn.Module):\n",
+        "class Generator(nn.Module):\n    offset: str = __file__[:-8] + 'offset.txt'\n",
+    )
+    edit(least, "return jnp.tanh(", "return np.loadtxt('gain.txt') * jnp.tanh(np.loadtxt(self.offset) + ")
+    pictures = jaxgan.train(least, "run").sample(4)
+    Path("offset.txt").write_text("1")  # which is found beside the file, so that the run's copy serves
+    np.testing.assert_array_equal(jaxgan.load("run").sample(4), pictures)
+    Path("gain.txt").write_text("0.1")
+    assert "the file gain.txt has changed" in cli("sample", "run", code=2)
+    monkeypatch.chdir("run")
+    assert "the run has a copy under" in cli("sample", ".", code=2)
 
 
 def test_a_run_opens_alone_with_its_modules_from_anywhere_and_the_files_that_they_read(least, monkeypatch, cli):
@@ -212,17 +288,20 @@ def test_a_run_opens_alone_with_its_modules_from_anywhere_and_the_files_that_the
 
 
 def test_a_large_file_is_read_where_it_lies_and_is_named_when_it_is_gone(least, cli):
-    with Path("large.bin").open("wb") as file:
+    Path("project").mkdir()
+    least = least.rename("project/least.py")
+    with Path("project/large.bin").open("wb") as file:
         file.truncate(fingerprint.MOST_FILE_BYTES + 1)
     edit(
         least,
         "WEIGHT = 1.0",
         "import pathlib\npathlib.Path(__file__).with_name('large.bin').open().close()\nWEIGHT = 1.0",
     )
-    cli("train", least, "--workdir", "run")
-    assert not list(Path("run").rglob("large.bin")) and jaxgan.load("run").step == 4
-    Path("large.bin").unlink()
-    assert "needs large.bin, of which the run has no copy" in cli("sample", "run", code=2)
+    cli("train", least, "--workdir", "project/run")
+    assert not list(Path("project/run").rglob("large.bin")) and jaxgan.load("project/run").step == 4
+    assert jaxgan.load(Path("project").rename("moved") / "run").step == 4
+    Path("moved/large.bin").unlink()
+    assert "needs large.bin, of which the run has no copy" in cli("sample", "moved/run", code=2)
 
 
 def test_a_generator_that_depends_on_more_than_its_files_never_opens_as_another(least, monkeypatch, cli):
@@ -242,7 +321,7 @@ def test_another_jaxgan_is_refused_only_where_it_computes_something_else(finishe
     with monkeypatch.context() as fork:
         fork.setattr(jaxgan.Uniform, "__call__", lambda self, key: np.ones(1, "float32"))
         assert "draws other pictures from these weights" in cli("sample", finished, code=2)
-        assert "jaxgan's own code has changed, so that the first step's" in cli(*train, code=2)
+        assert "jaxgan's own code has changed, and the first step's" in cli(*train, code=2)
     assert "warning" not in cli("sample", finished)
     assert "-> a fork" in cli(*train)
     assert "changed at step 4: jaxgan's own" in cli("compare", finished)

@@ -56,11 +56,13 @@ def test_a_run_of_format_1_outlives_the_bundled_experiments_and_goes_on_as_it_wo
     assert now["ema_weight"] == pytest.approx(1 - np.prod(0.5 + 0.05 * np.arange(7)))
 
 
-def test_a_run_of_format_1_that_was_trained_in_its_folder_needs_no_trust():
+def test_a_run_of_format_1_that_was_trained_in_its_folder_needs_no_trust(cli):
     shutil.copytree(FORMATS / "1", "run")
     time.sleep(0.02)
     Path("run", events.NAME).write_bytes(events.record({"step": 5}))  # as the last thing that training logs
-    assert jaxgan.load("run").step == 5
+    file = shutil.copy(next(Path("run").glob("source/*/tiny.py")), ".")
+    cli("train", file, "conditional=True", "steps=6", "--workdir", "run")
+    assert jaxgan.load("run", checkpoint=5).step == 5
 
 
 @pytest.mark.parametrize("name", [*map(str, range(1, export.FORMAT + 1)), "1_derived"])

@@ -86,6 +86,10 @@ def test_they_stop_together_and_end_as_one_process_does(tiny, cli, pair):
     assert_close("one", "two")
 
 
+def test_all_end_when_nothing_is_left_to_train(least, finished, pair):
+    assert "Nothing is left" in "".join(map(finish, pair(least, "--workdir", finished)))
+
+
 def test_processes_that_differ_are_refused_by_all(tiny, pair):
     for process in pair(tiny, "--workdir", "run", second=["seed=1"]):
         assert "Process 1 has other settings or data" in finish(process, code=2)

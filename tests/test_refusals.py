@@ -58,6 +58,7 @@ def test_a_finished_run_is_not_trained_on_past_the_end_of_its_rate(least, cli):
         (Call(optax.adam, Ramp(1e-3, 0, 100_000, cosine=True)), 100_000, None),
         (Call(optax.adam, Ramp(0, 1e-3, 10, delay=50)), 20, None),
         (Call(optax.adam, 0), 20, None),
+        (optax.adam(optax.polynomial_schedule(0.1, 0, 3, 10_000)), 2_000, None),
         (optax.adam(optax.linear_schedule(1e-3, 0, 100)), 20, None),
         (optax.adam(optax.linear_schedule(1e-3, 0, 100)), 21, "is 0 from step 20 on"),  # 5 updates a step
         (Call(optax.adam, Ramp(1e-3, -1e-3, 100)), 100, "negative"),

@@ -44,9 +44,8 @@ def read_images(tree: Tree, split: str) -> Stored:
     if loose := [name for name in names if len(places[name]) == 1]:
         if len(loose) < len(names):
             is_stray = len(classes) > 1 and 20 * len(loose) <= len(names)
-            stored.notes.append(
-                f"There are no labels, since {'/'.join(loose[0])} is outside the class folders{STRAY if is_stray else '.'}"
-            )
+            cause = f"{'/'.join(loose[0])} is outside the class folders"
+            stored.notes.append(f"There are no labels, since {cause}{STRAY if is_stray else '.'}")
     else:
         numbers = {name: number for number, name in enumerate(classes)}
         stored.labels, stored.classes = [numbers[places[name][0]] for name in names], classes

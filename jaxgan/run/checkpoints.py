@@ -126,6 +126,11 @@ def restore_at(folder: Path, step: int) -> Checkpoint:
     return _read(checkpoint)
 
 
+def sources(folder: Path) -> list[Any]:
+    whole = [path for step in steps(folder) if not _damage(path := folder / str(step))]
+    return [_contents(path)["source"] for path in whole]
+
+
 def set_aside_after(folder: Path, step: int) -> None:
     """Renames the damaged checkpoints that `restore` passed over, so that their steps can be saved again."""
     for newer in steps(folder):

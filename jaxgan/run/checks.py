@@ -27,7 +27,7 @@ from jaxgan.game.step import draw_inputs
 from jaxgan.run.experiment import Experiment
 from jaxgan.settings import build, has_schedule
 
-_PROBES = 1_000
+_PROBES, _NEVER = 1_000, 2**30
 _ROUNDING = 2e-7  # of its largest value, is what float32 may leave of a rate that has reached 0
 
 
@@ -60,9 +60,10 @@ def check_rates(experiment: Experiment) -> None:
 
 
 def _check_rate(rates_at: Callable[[Any], np.ndarray], steps: np.ndarray, player: str, total: int) -> None:
-    rates = rates_at(steps)
-    zero = _ROUNDING * abs(rates).max()
-    require(rates.min() >= -zero, f"The {player}'s learning rate is negative: {rates.min():g}.")
+    *found, final = rates_at(steps)
+    rates, rounding = np.array(found), _ROUNDING * np.abs(found).max()
+    require(rates.min() >= -rounding, f"The {player}'s learning rate is negative: {rates.min():g}.")
+    zero = final if 0 < final <= rounding else 0
     if rates[-1] <= zero < rates.max():
         start = steps[np.flatnonzero(rates > zero)[-1]]
         end = start + bisect_left(range(start, steps[-1]), True, key=lambda step: rates_at([step])[0] <= zero)
@@ -73,6 +74,7 @@ def _check_rate(rates_at: Callable[[Any], np.ndarray], steps: np.ndarray, player
 
 
 def _rates(experiment: Experiment, player: str, steps: Any) -> np.ndarray:
+    """The rate at each of these steps, and then the one at which its schedule ends."""
     optimizer = getattr(experiment, player).optimizer
 
     def rate(step: Any, count: Any) -> Any:
@@ -80,17 +82,20 @@ def _rates(experiment: Experiment, player: str, steps: Any) -> np.ndarray:
         schedule = rate_schedule(built) if hasattr(built, "update") else None
         return schedule(count) if schedule else 1.0
 
-    if not has_schedule(optimizer) and isinstance(constant := rate(0, np.int32(0)), float):
-        return np.full(len(steps), constant)
-    rates, steps = jax.vmap(rate), np.asarray(steps, np.int32)
+    def rates(counts: Any) -> np.ndarray:
+        return np.asarray(compiled(*(np.append(x, _NEVER).astype(np.int32) for x in (steps, counts))))
+
+    compiled = jax.jit(jax.vmap(rate))
     if has_schedule(optimizer):
-        return np.asarray(jax.jit(rates)(steps, steps))
+        return rates(steps)
+    if isinstance(first := rate(0, np.int32(0)), float) and first == rate(0, np.int32(_NEVER)):
+        return np.full(len(steps) + 1, first)
     # An optax schedule counts the player's updates, of which a step may have several.
-    updates, far = build(experiment.updates), np.asarray(jax.jit(rates)(steps, steps.clip(max=2**23) * 128))
-    if far.min() > _ROUNDING * max(far.max(), rate(0, 0)):  # it never runs out, so they need not be counted
-        return far
+    if (usual := rates(steps))[-1] > _ROUNDING * usual.max():  # it never runs out, so they need not be counted
+        return usual
+    updates = build(experiment.updates)
     each = (sum(player in phase.players for phase in updates(step)) for step in range(steps[-1]))
-    return np.asarray(jax.jit(rates)(steps, np.fromiter(accumulate(each, initial=0), np.int32)[steps]))
+    return rates(np.fromiter(accumulate(each, initial=0), np.int32)[steps])
 
 
 def check_labels_are_used(experiment: Experiment, dataset: Dataset, state: State) -> None:

@@ -1,44 +1,47 @@
 """What an experiment's own code computes, in a form that comments, docstrings and layout do not change.
 
 A fingerprint has an entry for each of the user's functions and classes that the settings reach, and for each
-constant that those use. The rest of their files may change freely.
+constant that those use. The rest of their files may change freely. What Python's dynamic features hide from it is
+caught on resuming, by taking the run's first step again.
 """
 
-import ast
 import dataclasses
 import dis
-import hashlib
+import enum
 import importlib.util
 import inspect
 import math
 import numbers
 import sys
+from argparse import Namespace
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache, cached_property, lru_cache
-from importlib.machinery import SourceFileLoader
+from functools import cache, cached_property, partial, partialmethod
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxgan.description import as_json, captured, is_public, is_users, is_users_file, walk
-from jaxgan.errors import require
+from jaxgan.run import syntax
+from jaxgan.run.syntax import digest
 from jaxgan.settings import children, is_function, is_plain
 
 Fingerprint = dict[str, Any]  # by the way there, such as "loss (absolute) > WEIGHT"
 MOST_PARTS, MOST_FILE_BYTES = 100, 10 * 2**20
-_NOT_CODE = ("annotation", "returns", "type_comment", "type_params", "kind", "ctx")
+FILE = "the file "  # starts the entry of a file that the code opened while it was traced
 _SET_BY_FLAX = ("name", "parent", "scope")
+_EMPTY_AT_FIRST: dict[int, Any] = {}  # containers that the code fills as it runs, such as caches
 
 
 def fingerprint(experiment: Any, ignore: tuple[str, ...] = ()) -> Fingerprint:
     """Leaves out the settings under `ignore`. Raises InputError if a function's file has changed since its import."""
     found: Fingerprint = {}
     for path, value, _ in [("experiment", experiment, True), *walk(experiment)]:
-        value = getattr(value, "func", value) if hasattr(value, "keywords") else value  # a partial
+        value = value.func if isinstance(value, partial) else value
         value = value.__func__ if inspect.ismethod(value) else value
         if path.partition(".")[0] not in ignore and _holds_users_code(value):
             code = value if is_function(value) or isinstance(value, type) else type(value)
@@ -58,10 +61,6 @@ def changes(recorded: Fingerprint, now: Fingerprint) -> list[str]:
     return [found[key] for key in sorted(found)]
 
 
-def digest(value: Any) -> str:
-    return "#" + hashlib.sha256(value if isinstance(value, bytes) else ascii(value).encode()).hexdigest()[:16]
-
-
 @cache
 def of_jaxgan() -> str:
     """A hash of jaxgan's own code, since a fork that edits a layer keeps the version number."""
@@ -70,19 +69,16 @@ def of_jaxgan() -> str:
     return digest(b"".join(path.read_bytes() for path in paths))[1:]
 
 
-def of_text(content: bytes) -> str:
-    """A hash of a whole Python file, less its comments and docstrings."""
-    return digest(_plain_tree(ast.parse(content)))
-
-
 def _entries(value: Any, key: str, seen: dict[int, Any]) -> Fingerprint:
     if not _is_users_function(value) and _holds_users_code(inner := _wrapped(value)):
         # custom_vjp keeps its rules beside the function, and vmap its axes.
         rules = {name: x for name, x in getattr(value, "__dict__", {}).items() if name in ("fwd", "bwd", "jvp")}
         rules |= {name: x for name, x in captured(value).items() if is_plain(x)}
         return _entries(inner, key, seen) | _below(rules, key, seen)
+    if type(value) in (dict, list, set) and (not value or id(value) in _EMPTY_AT_FIRST):
+        return {key: as_json(type(_EMPTY_AT_FIRST.setdefault(id(value), value))())}
     found = {key: _summary(value)}
-    if is_plain(value) or id(value) in seen:
+    if (is_plain(value) and not isinstance(value, enum.Enum)) or id(value) in seen:
         return found
     seen[id(value)] = value  # held, so that no other object takes its id
     below = _below(parts := _parts(value), key, seen)
@@ -95,7 +91,11 @@ def _below(parts: dict[str, Any], key: str, seen: dict[int, Any]) -> Fingerprint
 
 def _summary(value: Any) -> Any:
     if _is_users_function(value):
-        return _code_digest(value)
+        return syntax.of_function(value)
+    if isinstance(value, enum.Enum):
+        return f"{type(value).__name__}.{value.name}"
+    if isinstance(value, Namespace | SimpleNamespace):
+        return digest(sorted(vars(value)))
     if isinstance(value, type) and is_users(value.__module__):
         return digest([[base.__name__ for base in value.__bases__], list(_members(value))])
     if isinstance(value, Path) or (isinstance(value, str) and value.startswith("/")):
@@ -111,7 +111,7 @@ def _summary(value: Any) -> Any:
     if isinstance(value, dict | list | tuple) or not _holds_users_code(value):
         value = as_json(value)
         return value if len(str(value)) <= 80 else digest(value)
-    return getattr(value, "__name__", type(value).__name__)
+    return type(value).__name__
 
 
 def _parts(value: Any) -> dict[str, Any]:
@@ -121,16 +121,40 @@ def _parts(value: Any) -> dict[str, Any]:
     if isinstance(value, ModuleType):
         names = [name for name in vars(value) if not name.startswith("__")] if is_users(value.__name__) else []
         return {name: vars(value)[name] for name in sorted(names)}
+    if isinstance(value, enum.Enum):
+        return {"value": value.value, "class": type(value)}
     if is_function(value) and not _is_users_function(value) and is_public(value):
         return {}
-    # Text in an object, such as parsed arguments, may be a key that training never reads.
-    held = {k: digest(x) if isinstance(x, str) and not is_function(value) else x for k, x in captured(value).items()}
-    parts = {name: child.value for name, child in children(value).items()} | held
+    parts = {name: child.value for name, child in children(value).items()} | _held(value)
     if _is_users_function(value):
         return parts | dict(sorted(_globals_used(value), key=lambda pair: pair[0]))
-    if hasattr(value, "keywords") or inspect.ismethod(value):
-        return parts | {"function": value.__func__ if inspect.ismethod(value) else value.func}
+    if isinstance(value, partialmethod):
+        return parts | {"function": value.func, "arguments": [*value.args, value.keywords]}
+    if isinstance(value, partial) or inspect.ismethod(value):
+        return parts | {"function": value.func if isinstance(value, partial) else value.__func__}
     return parts | ({"class": type(value)} if _holds_users_code(type(value)) else {})
+
+
+def _held(value: Any) -> dict[str, Any]:
+    """What a function has captured, or the attributes of an object."""
+    if isinstance(value, FunctionType | partial):
+        return captured(value)
+    if isinstance(value, deque):
+        return {"items": list(value)}
+    if _holds_users_code(type(value)):
+        slots = [name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ()) if name[:2] != "__"]
+        held = {name: getattr(value, name, None) for name in slots} | getattr(value, "__dict__", {})
+        # Not what a cached property or Flax has put there.
+        computed = [name for name in held if isinstance(getattr(type(value), name, None), cached_property)]
+        held = {
+            name: x
+            for name, x in held.items()
+            if name not in (*computed, *_SET_BY_FLAX, "_id", "_state", "_parent_ref")
+        }
+    else:
+        held = {name: x for name, x in captured(value).items() if not str(name).startswith("_")}
+    # Text in an object, such as parsed arguments, may be a key that training never reads.
+    return {name: digest(x) if type(x) is str else x for name, x in held.items()}
 
 
 def _holds_users_code(value: Any) -> bool:
@@ -144,7 +168,8 @@ def _holds_users_code(value: Any) -> bool:
 def _is_users_function(value: Any) -> bool:
     if not isinstance(value, FunctionType) or value.__code__.co_qualname.startswith("__create_fn__"):  # a dataclass's
         return False
-    return is_users_file(value.__globals__.get("__name__") or "", value.__globals__.get("__file__"))
+    module = value.__globals__.get("__name__") or ""
+    return not module.startswith("namedtuple_") and is_users_file(module, value.__globals__.get("__file__"))
 
 
 def _wrapped(value: Any) -> Any:
@@ -161,17 +186,30 @@ def _members(kind: type) -> dict[str, Any]:
     """What a class's body defines: its fields with their defaults, in order, and then its methods and constants."""
     fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
     defaults = {f.name: f.default if f.default_factory is dataclasses.MISSING else f.default_factory for f in fields}
-    others = {
-        name: value
-        for name, value in sorted(vars(kind).items())
-        if not name.startswith("_") or _holds_users_code(value) or (name[:2] != "__" and value and is_plain(value))
+    methods = [inspect.unwrap(x) for x in vars(kind).values() if isinstance(x, FunctionType)]
+    named = {
+        name
+        for x in filter(_is_users_function, methods)
+        for code in syntax.nested(x.__code__)
+        for name in code.co_names
     }
-    return {name: value for name, value in (defaults | others | defaults).items() if name not in _SET_BY_FLAX}
+    inherited = {
+        name: inspect.getattr_static(kind, name)
+        for name in named
+        if name[:2] != "__" and name[0] == "_" and hasattr(kind, name)
+    }
+    own = {
+        name: value
+        for name, value in vars(kind).items()
+        if _holds_users_code(value) or not (name.startswith("_") or inspect.isdatadescriptor(value))
+    }
+    members = defaults | dict(sorted((inherited | own).items())) | defaults
+    return {name: value for name, value in members.items() if name not in _SET_BY_FLAX}
 
 
 def _globals_used(function: FunctionType) -> Iterator[tuple[str, Any]]:
     """Of `nets.WIDTH` or `CONFIG["width"]`, only that part, so that the rest of `nets` or `CONFIG` may change."""
-    steps = [step for code in _nested(function.__code__) for step in _instructions(code)]
+    steps = [step for code in syntax.nested(function.__code__) for step in syntax.instructions(code)]
     assigned = {step.argval for step in steps if step.opname == "STORE_GLOBAL"}  # a cache, or a count of calls
     module = None
     for index, step in enumerate(steps):
@@ -190,10 +228,13 @@ def _globals_used(function: FunctionType) -> Iterator[tuple[str, Any]]:
 
 def _narrowed(name: str, value: Any, following: list[dis.Instruction]) -> tuple[str, Any]:
     first, second = [*following, None, None][:2]
-    if first and first.opname in ("LOAD_ATTR", "LOAD_METHOD") and not isinstance(value, type):
-        is_library = isinstance(value, ModuleType) and not is_users(value.__name__)
-        if not is_library and first.argval in getattr(value, "__dict__", {}):
-            return _narrowed(f"{name}.{first.argval}", vars(value)[first.argval], following[1:])
+    is_library = isinstance(value, ModuleType) and not is_users(value.__name__)
+    if first and first.opname in ("LOAD_ATTR", "LOAD_METHOD") and not is_library:
+        with suppress(Exception):  # the function may never get as far as this attribute
+            part = getattr(value, first.argval)
+            is_computed = inspect.isdatadescriptor(found := inspect.getattr_static(type(value), first.argval, None))
+            if not hasattr(part, "__self__") and not (is_computed and _holds_users_code(found)):
+                return _narrowed(f"{name}.{first.argval}", part, following[1:])
     is_item = first and second and (second.opname == "BINARY_SUBSCR" or second.argrepr == "[]")
     if first and is_item and first.opname == "LOAD_CONST" and isinstance(value, dict) and first.argval in value:
         return _narrowed(f"{name}[{first.argval!r}]", value[first.argval], following[2:])
@@ -212,86 +253,13 @@ def _users_module(name: str, package: str | None, names: tuple[str, ...] | None)
     return None
 
 
-def _code_digest(function: FunctionType) -> str:
-    """Of the syntax tree, which outlasts a change of Python. A notebook's function has only its bytecode."""
-    code, loader = function.__code__, function.__globals__.get("__loader__")
-    listing = _listing(code)
-    if getattr(loader, "path", None) != code.co_filename or not isinstance(loader, SourceFileLoader):
-        return digest(listing)
-    with suppress(OSError, SyntaxError):
-        tree, compiled = _parsed(loader.get_data(code.co_filename))
-        for twin in compiled:
-            if twin.co_qualname == code.co_qualname and _listing(twin) == listing:
-                return digest(_plain_tree(_definition(tree, twin)))
-    require(
-        not Path(code.co_filename).exists(),
-        f"{code.co_filename} has been edited since Python read it, so the run could not keep the code of "
-        f"{code.co_qualname}.\nReload that module, or start Python again.",
-    )
-    return digest(listing)
-
-
-@lru_cache(64)
-def _parsed(content: bytes) -> tuple[ast.AST, list[CodeType]]:
-    tree = ast.parse(content)
-    return tree, list(_nested(compile(tree, "", "exec", dont_inherit=True)))
-
-
-def _definition(tree: ast.AST, code: CodeType) -> ast.AST:
-    places = [(line, column) for line, _, column, _ in code.co_positions() if None not in (line, column)]
-
-    def defines(node: ast.AST) -> bool:
-        if isinstance(node, ast.Lambda) and code.co_name == "<lambda>":  # of which one line may have several
-            start, end = (node.body.lineno, node.body.col_offset), (node.body.end_lineno, node.body.end_col_offset)
-            return node.lineno == code.co_firstlineno and any(start <= place < end for place in places)  # type: ignore[operator]
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == code.co_name:
-            return min([node.lineno, *(x.lineno for x in node.decorator_list)]) == code.co_firstlineno
-        return False
-
-    return [tree, *filter(defines, ast.walk(tree))][-1]
-
-
-def _plain_tree(node: Any) -> Any:
-    """Without docstrings, annotations, and the empty fields that differ among versions of Python."""
-    if isinstance(node, list):
-        is_text = [isinstance(x, ast.Expr) and isinstance(x.value, ast.Constant) for x in node]
-        return [_plain_tree(item) for item, skip in zip(node, is_text, strict=True) if not skip]
-    if not isinstance(node, ast.AST):
-        return node
-    fields = [(name, x) for name, x in ast.iter_fields(node) if name not in _NOT_CODE and x not in (None, [])]
-    return [type(node).__name__, *((name, _plain_tree(x)) for name, x in fields)]
-
-
-def _listing(code: CodeType) -> list[Any]:
-    """Bytecode without what lines and docstrings add to it."""
-
-    def argument(step: dis.Instruction) -> Any:
-        if step.opcode in dis.hasjrel:
-            return sum(other.offset < step.argval for other in steps)
-        if isinstance(step.argval, CodeType):
-            return _listing(step.argval)
-        return sorted(map(repr, step.argval)) if isinstance(step.argval, frozenset) else repr(step.argval)
-
-    steps = _instructions(code)
-    return [(step.opname, argument(step)) for step in steps]
-
-
-def _instructions(code: CodeType) -> list[dis.Instruction]:
-    return [step for step in dis.get_instructions(code) if step.opname not in ("NOP", "EXTENDED_ARG", "PUSH_NULL")]
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
-
-
 def _file_digest(path: Path) -> str:
     """A path counts by what is in the file, since a project may move."""
     with suppress(OSError, ValueError):
         if path.is_file() and path.suffix != ".py" and path.stat().st_size <= MOST_FILE_BYTES:
             return digest(path.read_bytes())
+        if path.is_file() and path.suffix != ".py":
+            return f"{path.name} of {path.stat().st_size:,} bytes"
     return "a path"
 
 

@@ -22,7 +22,7 @@ def migrated(config: dict[str, Any]) -> dict[str, Any]:
     is_usual = (settings.get("pixels.low"), settings.get("pixels.high")) == (-1, 1)
     if settings.get("augment") == "jaxgan.DiffAugment" and not is_usual:
         kept["augment.value_range"] = (-1.0, 1.0)
-    return config | {"kept_settings": kept, "sampling_batch": 64, "code_changes": [], "data_path": None}
+    return config | {"kept_settings": kept, "sampling_batch": 64, "code_changes": [], "data_path": None, "path": None}
 
 
 def ema_weight(schedule: Any, steps: int) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
 
@@ -74,11 +74,16 @@ class Loop:
             size = self.experiment.batch_size // self.experiment.microbatches
             warn(f"Batch normalisation sees one microbatch at a time, of {size} examples.")
 
-    def try_first_step(self, fresh: State) -> dict[str, float]:
-        """The metrics of a new state's first step. The run's own state stays as it is."""
-        _, reports = self.stepper.advance(self.stepper.start(fresh), range(1))
-        self.state = self.stepper.start(self.state)
-        return by_step(reports, self.diagnostics)[1]
+    def try_first_step(self, fresh: Callable[[], State], stop: StopRequest) -> dict[str, float]:
+        """The metrics of a new state's first step. The run's own waits on the host, since two may not fit."""
+        self.state = jax.device_get(self.state)
+        try:
+            _, reports = self.stepper.advance(self.stepper.start(fresh()), range(1), stop.wait)
+            return by_step(reports, self.diagnostics)[1]
+        except Stopped:
+            raise Stopped(f"Stopped at step {self.step}, which is saved. The same command resumes.") from None
+        finally:
+            self.state = self.stepper.start(self.state)
 
     def run(self, stop: StopRequest, source: Reference, before: Config) -> None:
         """`before` has the settings with which the run got to its present step."""

@@ -67,7 +67,8 @@ class Team:
         if not are_several():
             return state
         arrays = flatten(state)
-        self._meet(Word(first=1))  # where the leader may have an error to tell instead
+        if self._meet(Word(first=1))[0] == Word():  # the leader may have an error to tell instead, or nothing to train
+            return state
         raw = multihost_utils.broadcast_one_to_all([np.frombuffer(x.tobytes(), np.uint8) for x in arrays.values()])
         pairs = zip(arrays.items(), raw, strict=True)
         return unflatten({path: found.view(x.dtype).reshape(x.shape) for (path, x), found in pairs}, state)

@@ -13,8 +13,9 @@ from jaxgan.run import checkpoints, logs, snapshots
 from jaxgan.run.checkpoints import Checkpoint
 from jaxgan.run.console import say, warn
 from jaxgan.run.experiment import Experiment
+from jaxgan.run.fingerprint import FILE
 from jaxgan.run.folder import NOT_TRAINING, Config, RunFolder, environment, summarise, summary_of
-from jaxgan.run.source import Reference, Source
+from jaxgan.run.source import TRANSCRIPT, Reference, Source
 from jaxgan.settings import replace_at
 
 
@@ -61,15 +62,19 @@ def with_kept_settings(experiment: Experiment, config: Config) -> Experiment:
 
 def code_changes(folder: RunFolder, trained: Reference, code: Code) -> list[str]:
     changes = code.changes_since(trained)
-    check_may_change(folder, changes, code.may_change)
+    check_may_change(folder, trained, changes, code.may_change)
     return changes
 
 
-def check_may_change(folder: RunFolder, changes: list[str], allowed: bool) -> None:
+def check_may_change(folder: RunFolder, trained: Reference, changes: list[str], allowed: bool) -> None:
+    own = f"resume with the run's own code, by `jaxgan train {shlex.quote(str(folder.path))}`"
+    is_replayable = trained["entry"] != TRANSCRIPT and not any(
+        change.startswith((FILE, "jaxgan's")) for change in changes
+    )
     require(
         allowed or not changes,
-        f"{folder.path} was trained with other code: {summarise(changes)}.\nChoose another --workdir; or resume with "
-        f"the run's own code, by `jaxgan train {shlex.quote(str(folder.path))}`; or add --allow-code-change.",
+        f"{folder.path} was trained with other code: {summarise(changes)}.\n"
+        f"Choose another --workdir; or {own if is_replayable else 'undo that'}; or add --allow-code-change.",
     )
 
 

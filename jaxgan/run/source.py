@@ -2,16 +2,18 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from jaxgan import account, files
-from jaxgan.errors import require
-from jaxgan.run import format1
+from jaxgan.errors import InputError, require
+from jaxgan.run import checkpoints, format1, syntax
 from jaxgan.run.fingerprint import Fingerprint, of_jaxgan
 
 MANIFEST = "jaxgan_source.json"  # the file of each module, and the working folder if a relative path was opened
+TRANSCRIPT = "_experiment.py"  # the file that is written for an experiment that was built in Python
 Reference = dict[str, Any]  # to a `Source`, as config.json and each checkpoint hold it
 
 
@@ -24,6 +26,7 @@ class Source:
     overrides: tuple[str, ...] = ()
     origin: str | None = None  # the folder that they were copied from, where larger files may still be
     code: Fingerprint = field(default_factory=dict)
+    moved_origin: str | None = None  # where that folder is if it has moved along with the run
 
     @property
     def manifest(self) -> dict[str, Any]:
@@ -35,9 +38,14 @@ class Source:
         return f"source/{hashlib.sha256(repr(sorted(self.files.items())).encode()).hexdigest()[:8]}"
 
     @property
+    def texts(self) -> list[str]:
+        """A hash of each of the user's files."""
+        return sorted(syntax.of_file(name, x) for name, x in self.files.items() if name not in (MANIFEST, TRANSCRIPT))
+
+    @property
     def reference(self) -> Reference:
         place = {"folder": self.folder, "entry": self.entry, "overrides": self.overrides, "origin": self.origin}
-        return place | {"code": self.code, "jaxgan": of_jaxgan()}
+        return place | {"code": self.code, "texts": self.texts, "jaxgan": of_jaxgan()}
 
     def write(self, run: Path) -> None:
         for name, content in self.files.items():
@@ -70,3 +78,11 @@ def read_source(run: Path, reference: Reference) -> Source:
         contents |= format1.bundled_experiments()
         contents[MANIFEST] = json.dumps({"modules": format1.modules(contents), "cwd": None}).encode()
     return Source(entry, contents, tuple(reference["overrides"]), reference.get("origin"), reference.get("code", {}))
+
+
+def keep_trust(run: Path, latest: Reference) -> None:
+    """Notes the code of a run of format 1 that was trained here, before resuming erases the sign of that."""
+    if format1.was_trained_in_place(run):
+        for reference in (latest, *checkpoints.sources(run / "checkpoints")):
+            with suppress(InputError):
+                read_source(run, reference).check_is_trusted(run, trust=True)

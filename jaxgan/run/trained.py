@@ -12,11 +12,12 @@ import numpy as np
 from PIL import Image
 
 from jaxgan.description import describe, differences
-from jaxgan.errors import check_integer, require, suggest
+from jaxgan.errors import InputError, check_integer, require, suggest
 from jaxgan.run import fingerprint, logs
 from jaxgan.run.checkpoints import Checkpoint, under
 from jaxgan.run.console import warn
 from jaxgan.run.experiment import Experiment
+from jaxgan.run.fingerprint import FILE
 from jaxgan.run.folder import Config, RunFolder, summarise, summary_of
 from jaxgan.run.inference import Inference, Weights, logits, saved_weights
 from jaxgan.run.sampling import CHUNK, Sampler
@@ -123,9 +124,15 @@ class Run(Generator):
         self._data_path = self._data_path or experiment.data_path
         self._is_whole = ("step",) in checkpoint.arrays  # and no snapshot
         self._discriminator = saved_weights(checkpoint.arrays, "discriminator")
-        with modules():
-            self._inference = Inference(experiment, self._data, config["sampling_batch"])
-            self._weights = self._inference.restored(saved_weights(checkpoint.arrays, "generator", raw))
+        try:
+            with modules():
+                self._inference = Inference(experiment, self._data, config["sampling_batch"])
+                self._weights = self._inference.restored(saved_weights(checkpoint.arrays, "generator", raw))
+        except FileNotFoundError as error:
+            raise InputError(
+                f"The generator of {self.path} reads a file that is not there: {error}\n"
+                f"Put it back. If it is small, the run has a copy under {self.path / checkpoint.source['folder']}."
+            ) from error
         self._can_truncate = self._inference.can_truncate
 
     def discriminate(self, x: np.ndarray, label: Label = None) -> np.ndarray:
@@ -157,19 +164,21 @@ class Run(Generator):
 
     def _check_code(self, checkpoint: Checkpoint, code: fingerprint.Fingerprint) -> None:
         """Where the generator's code or jaxgan's is not what trained it, it must still draw the run's own grid."""
-        recorded = {key: x for key, x in checkpoint.source.get("code", {}).items() if key.startswith(_SAMPLING)}
+        recorded = {
+            key: x for key, x in checkpoint.source.get("code", {}).items() if key.startswith((*_SAMPLING, FILE))
+        }
         changes = fingerprint.changes(recorded, code)
         if not changes and checkpoint.source.get("jaxgan") == fingerprint.of_jaxgan():
             return
         error = self._error_of_grid(checkpoint)
         if error is None and not changes:
-            warn(f"{self.path} was trained by other code of jaxgan's, and has no grid at step {self.step} to check by.")
+            warn(f"{self.path} was trained by other code of jaxgan's, and step {self.step} has no images to check by.")
             return
-        cause = summarise(changes) or "jaxgan's own code has changed, and draws other pictures from these weights"
+        cause = summarise(changes) or "with this jaxgan, it draws other pictures from these weights than training did"
         require(
             error is not None and error < 0.5,
             f"The generator is not the one that {self.path} trained: {cause}.\n"
-            "Go back to the code that trained it, or add --allow-code-change.",
+            "Undo that, give jaxgan.load(run, experiment) the experiment that was trained, or add --allow-code-change.",
         )
 
     def _error_of_grid(self, checkpoint: Checkpoint) -> float | None:

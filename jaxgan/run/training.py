@@ -28,7 +28,8 @@ from jaxgan.run.processes import Team, are_several, leads
 from jaxgan.run.report import Reporter
 from jaxgan.run.resuming import Code
 from jaxgan.run.scores import scorer_for
-from jaxgan.run.stopping import stop_requests
+from jaxgan.run.source import TRANSCRIPT, Reference, Source, keep_trust
+from jaxgan.run.stopping import StopRequest, stop_requests
 from jaxgan.run.transfer import transferred
 
 
@@ -88,57 +89,67 @@ def _follow(experiment: Experiment, dataset: Dataset, team: Team) -> None:
 
 def _lead(experiment: Experiment, dataset: Dataset, code: Code, folder: RunFolder, team: Team) -> None:
     before = examined(experiment, dataset, folder)  # again, now that no other trainer can change it
-    checkpoint = checkpoints.restore(folder.checkpoints) if before else None
+    checkpoint, is_finished = checkpoints.restore(folder.checkpoints) if before else None, False
     if before:
         trained = checkpoint.source if checkpoint else before["source"]
         if not resuming.code_changes(folder, trained, code) and not code.may_change:
             folder.check_not_diverged(experiment.steps)
         step = checkpoint.step if checkpoint else logs.last_row(folder.path / logs.NAME)["step"]
-        if step == experiment.steps and resuming.is_finished(folder, before, step):
+        is_finished = step == experiment.steps and resuming.is_finished(folder, before, step)
+        if is_finished and not (checkpoint and _has_other_text(trained, code) and not are_several()):
             return _leave_finished(experiment, folder, before)
         resuming.check_nothing_is_lost(folder, before, checkpoint)
-        resuming.mention_environment(before)
 
     size = before.get("sampling_batch") or sampling_batch(experiment, dataset.summary)
     loop, transfer = Loop(experiment, dataset, folder, team, size), None
     if checkpoint:
-        state = _restored(experiment, dataset, folder, checkpoint)
+        loop.start(team.share(_restored(experiment, dataset, folder, checkpoint)), checkpoint)
     else:
         state, transfer = transferred(experiment, dataset.summary, _fresh(experiment, dataset))
-    loop.start(team.share(state), checkpoint)
-    loop.scorer = scorer_for(experiment, dataset)
+        loop.start(team.share(state), None)
+    loop.scorer = None if is_finished else scorer_for(experiment, dataset)
     with stop_requests() as stop:
         # Nothing is written until all is loaded and traced, so a faulty experiment does not claim the folder.
         loop.prepare()
-        if not before:
-            checks.check_labels_are_used(experiment, dataset, loop.state)
-        source = code.source()
         history = [change for change in before.get("code_changes", []) if change["step"] < loop.step]
         if checkpoint and loop.step:
-            history += _change_here(loop, checkpoint, code, before)
-        config = {
-            "source": source.reference,
-            "data": dataclasses.asdict(dataset.summary),
-            "data_path": experiment.data_path,
-            "environment": environment(),
-            "sampling_batch": size,
-            "kept_settings": before.get("kept_settings", {}),
-            "code_changes": history,
-            "settings": {entry.path: entry.value for entry in describe(experiment)},
-        }
-        if not before:
+            history += _change_here(loop, checkpoint, code, before, stop)
+        if is_finished:
+            return _leave_finished(experiment, folder, before)
+        if before:
+            resuming.mention_environment(before)
+            keep_trust(folder.path, before["source"])
+        else:
+            checks.check_labels_are_used(experiment, dataset, loop.state)
             folder.transfer.unlink(missing_ok=True)
+        if checkpoint:
+            say(f"Resuming from step {loop.step}")
+        source = code.source()
+        kept = {"sampling_batch": size, "kept_settings": before.get("kept_settings", {}), "code_changes": history}
+        _claim(folder, experiment, dataset, source, kept)
         if code.may_change:
             (folder.path / "diverged.json").unlink(missing_ok=True)
-        source.write(folder.path)
-        folder.write_config(config)
         if transfer:
             files.write_json(folder.transfer, transfer)
-        if experiment.data_path:
-            outputs.protect(Path(experiment.data_path))
         checkpoints.set_aside_after(folder.checkpoints, loop.step)
         loop.run(stop, source.reference, before.get("settings", {}))
     loop.reporter.write("Finished", loop.step, animate=True)
+
+
+def _claim(folder: RunFolder, experiment: Experiment, dataset: Dataset, source: Source, kept: Config) -> None:
+    source.write(folder.path)
+    config = {
+        "path": str(folder.path.resolve()),
+        "source": source.reference,
+        "data": dataclasses.asdict(dataset.summary),
+        "data_path": experiment.data_path,
+        "environment": environment(),
+        **kept,
+        "settings": {entry.path: entry.value for entry in describe(experiment)},
+    }
+    folder.write_config(config)
+    if experiment.data_path:
+        outputs.protect(Path(experiment.data_path))
 
 
 def _leave_finished(experiment: Experiment, folder: RunFolder, before: Config) -> None:
@@ -149,27 +160,34 @@ def _leave_finished(experiment: Experiment, folder: RunFolder, before: Config) -
     Reporter(folder).write("Finished", experiment.steps, animate=True)
 
 
-def _change_here(loop: Loop, checkpoint: Checkpoint, code: Code, before: Config) -> list[Config]:
+def _has_other_text(trained: Reference, code: Code) -> bool:
+    return "texts" in trained and not set(code.source().texts) <= set(trained["texts"])
+
+
+def _change_here(loop: Loop, checkpoint: Checkpoint, code: Code, before: Config, stop: StopRequest) -> list[Config]:
     """The entry for the run's history, if it goes on with other code than that which wrote the checkpoint."""
-    changes = resuming.code_changes(loop.folder, checkpoint.source, code)  # now with the files that tracing opened
-    is_other_jaxgan = checkpoint.source.get("jaxgan", fingerprint.of_jaxgan()) != fingerprint.of_jaxgan()
-    if is_other_jaxgan and not changes and before["environment"]["devices"] == describe_devices() and not are_several():
-        changes = _first_step_changes(loop)
-        resuming.check_may_change(loop.folder, changes, code.may_change)
+    trained = checkpoint.source
+    changes = resuming.code_changes(loop.folder, trained, code)  # now with the files that tracing opened
+    is_other_jaxgan = trained.get("jaxgan", fingerprint.of_jaxgan()) != fingerprint.of_jaxgan()
+    may_differ = is_other_jaxgan or _has_other_text(trained, code) or trained["entry"] == TRANSCRIPT
+    can_tell = loop.first_metrics and before["environment"]["devices"] == describe_devices() and not are_several()
+    if may_differ and can_tell and not changes:
+        is_exact = before["environment"] == environment() and loop.experiment.deterministic
+        changes = _first_step_changes(loop, stop, 1e-3 if is_exact else 0.02)
+        changes = [f"jaxgan's own code has changed, and {change}" if is_other_jaxgan else change for change in changes]
+        resuming.check_may_change(loop.folder, trained, changes, code.may_change)
     if changes:
         loop.first_metrics = {}
     return [{"step": loop.step, "changes": changes}] if changes or is_other_jaxgan else []
 
 
-def _first_step_changes(loop: Loop) -> list[str]:
-    """Takes the run's first step again. That tells an edited loss or layer from a jaxgan that is only newer."""
-    if not loop.first_metrics:
-        return []
-    now = loop.try_first_step(_fresh(loop.experiment, loop.dataset))
+def _first_step_changes(loop: Loop, stop: StopRequest, tolerance: float) -> list[str]:
+    """Takes the run's first step again, which shows a change that no reading of the code can."""
+    now = loop.try_first_step(partial(_fresh, loop.experiment, loop.dataset), stop)
     return [
-        f"jaxgan's own code has changed, so that the first step's {name} was {was:.4g} and is {now[name]:.4g}"
+        f"the first step's {name} was {was:.4g} and is {now[name]:.4g}"
         for name, was in loop.first_metrics.items()
-        if not math.isclose(was, now.get(name, was), rel_tol=0.02, abs_tol=1e-3)
+        if not math.isclose(was, now.get(name, was), rel_tol=tolerance, abs_tol=tolerance / 20)
     ][:1]
 
 
@@ -192,6 +210,4 @@ def _restored(experiment: Experiment, dataset: Dataset, folder: RunFolder, check
     like = jax.eval_shape(partial(experiment.initial_state, dataset), np.uint32(0))
     if like.ema_weight is not None and ("ema_weight",) not in arrays:
         arrays = arrays | {("ema_weight",): format1.ema_weight(experiment.ema, step)}
-    state = checkpoints.unflatten(arrays, like)
-    say(f"Resuming from step {step}")
-    return state
+    return checkpoints.unflatten(arrays, like)

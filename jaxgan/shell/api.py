@@ -84,7 +84,7 @@ def prepared(
         require(path, "An Experiment has no name to make a folder from. Give a workdir.")
         loaded = transcribed(apply(given, overrides, {}))
     elif given not in bundled.bundled() and (run := RunFolder(local_path(given))).is_started:
-        loaded, path = stored.stored_experiment(run, stored.latest_source(run), trust, overrides), path or run.path
+        loaded, path = stored.to_train(run, trust, overrides), path or run.path
     else:
         file = bundled.find(given)
         loaded, name = stored.experiment_file(file).load(overrides), file.stem
@@ -130,7 +130,8 @@ def load(
     chosen = stored.restore(folder, str(checkpoint))
     if experiment is None:
         loaded = stored.stored_experiment(folder, chosen.source, trust)
-        opened, code = Run(folder, chosen, loaded.experiment, loaded.modules, raw), loaded.code
+        opened = Run(folder, chosen, loaded.experiment, loaded.modules, raw)
+        code = loaded.source().code  # now with the files that the generator has opened
     else:
         opened, code = Run(folder, chosen, experiment, nullcontext, raw), fingerprint(experiment, NOT_TRAINING)
     if not allow_code_change:

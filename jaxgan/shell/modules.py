@@ -15,6 +15,7 @@ from typing import Any
 
 import jaxgan
 from jaxgan.description import is_users, is_users_file
+from jaxgan.run.syntax import text_of
 
 _ACTIVE: list["Modules"] = []
 
@@ -61,10 +62,10 @@ class Modules:
                 sys.path.remove(folder)
             self._loaded = _swap([name for name in self.places if name in sys.modules], hidden)
 
-    def add(self, name: str, place: Path) -> None:
+    def add(self, name: str, place: Path, content: bytes | None = None) -> None:
         self.places[name] = place
         if place.is_file() and place not in self.contents:
-            self.contents[place] = _as_utf8(place.read_bytes())
+            self.contents[place] = _as_utf8(content or place.read_bytes())
 
     def add_imports(self, text: bytes = b"") -> None:
         """Keeps all that the modules so far, and this text, may import. Imports inside functions count."""
@@ -102,7 +103,7 @@ class Modules:
             module = ".".join(parts[:length])
             spec = getattr(sys.modules.get(module), "__spec__", None) if module not in self.places else None
             if spec and (place := _users_place(spec)):
-                self.add(module, place)
+                self.add(module, place, text_of(vars(sys.modules[module])) if spec.has_location else None)
             spec = spec or self.find_spec(module, path)
             if not spec or not spec.submodule_search_locations or not (module in self.places or module == "jaxgan"):
                 return

@@ -12,13 +12,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from jaxgan.description import is_users_file
+from jaxgan.description import COPIES, is_users_file
 from jaxgan.errors import InputError, require
 from jaxgan.run.experiment import Experiment
-from jaxgan.run.fingerprint import MOST_FILE_BYTES, Fingerprint, digest, fingerprint
+from jaxgan.run.fingerprint import FILE, MOST_FILE_BYTES, Fingerprint, fingerprint
 from jaxgan.run.folder import NOT_TRAINING
 from jaxgan.run.format1 import BUNDLED
 from jaxgan.run.source import MANIFEST, Source
+from jaxgan.run.syntax import digest
 from jaxgan.run.trained import Context
 from jaxgan.shell.modules import Modules
 from jaxgan.shell.overrides import apply
@@ -42,6 +43,7 @@ class ExperimentFile:
             root, manifest = _unpacked(given, Path(tempfile.mkdtemp(prefix="jaxgan-")).resolve()), given.manifest
             modules = Modules(None, {name: root / place for name, place in manifest["modules"].items()})
             weakref.finalize(modules, shutil.rmtree, root, ignore_errors=True)
+            COPIES[str(root)] = given.origin or str(root)
             path, cwd = root / given.entry, manifest["cwd"] and root / manifest["cwd"]
         else:
             modules, path, cwd = Modules(given.parent), given, None
@@ -69,7 +71,7 @@ class ExperimentFile:
             for path, content in later.items():
                 require(self._files.setdefault(path, content) == content, f"{path} was edited during training.")
             found = self._stored or collected(self._modules, self._modules.places[ENTRY], self._files)
-            read = {f"the file {path.name}": digest(content) for path, content in later.items()}
+            read = {FILE + path.name: digest(content) for path, content in later.items()}
             return replace(found, overrides=tuple(overrides), code=code | read)
 
         return Loaded(experiment, source, self._modules, code)
@@ -133,12 +135,15 @@ def _unpacked(source: Source, root: Path) -> Path:
     for name, content in source.files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(content)
-    (root / (source.manifest["cwd"] or "")).mkdir(parents=True, exist_ok=True)
-    for folder in [root, *filter(Path.is_dir, root.rglob("*"))] if source.origin else []:
+    (root / (cwd := source.manifest["cwd"] or "")).mkdir(parents=True, exist_ok=True)
+    folders = [folder.relative_to(root) for folder in (root, *filter(Path.is_dir, root.rglob("*")))]
+    origins = filter(None, (source.moved_origin, source.origin))
+    pairs = [(root / folder, Path(origin, folder)) for origin in origins for folder in folders]
+    for copy, original in [*pairs, *([(root / cwd, Path.cwd())] if cwd else [])]:
         with suppress(OSError):
-            for other in Path(source.origin or "", folder.relative_to(root)).iterdir():
-                if not os.path.lexists(folder / other.name):
-                    (folder / other.name).symlink_to(other)
+            for other in original.iterdir():
+                if not os.path.lexists(copy / other.name):
+                    (copy / other.name).symlink_to(other)
     return root
 
 

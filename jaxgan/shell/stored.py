@@ -1,17 +1,21 @@
 """Opening what a run folder holds: one of its checkpoints or snapshots, and the experiment that trained it."""
 
+import os
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from dataclasses import replace
+from pathlib import Path
 
+from jaxgan.description import describe
 from jaxgan.errors import InputError, require
 from jaxgan.run import checkpoints, fingerprint, snapshots
 from jaxgan.run.checkpoints import Checkpoint
 from jaxgan.run.experiment import PACING
-from jaxgan.run.folder import RunFolder
+from jaxgan.run.folder import Config, RunFolder, summarise
 from jaxgan.run.scores import Scoreboard
-from jaxgan.run.source import Reference, Source, read_source
+from jaxgan.run.source import TRANSCRIPT, Reference, read_source
 from jaxgan.shell.overrides import split
 from jaxgan.shell.sources import ExperimentFile, Loaded, execute_stored
+from jaxgan.shell.transcribe import IN_MEMORY
 
 
 def restore(folder: RunFolder, which: str) -> Checkpoint:
@@ -41,13 +45,13 @@ def stored_experiment(folder: RunFolder, reference: Reference, trust: bool, over
     """Runs the Python that the folder holds. `overrides` go on top of those that it was trained with."""
     source, config = read_source(folder.path, reference), folder.read_config()
     source.check_is_trusted(folder.path, trust)
-    new = split(overrides)
+    source, new = replace(source, moved_origin=_moved(source.origin, config, folder)), split(overrides)
     old = {
         key: text for key, text in split(source.overrides).items() if not any(_is_under(key, other) for other in new)
     }
     # A file may make the data's path from its own, or from a working folder that is another now.
     settings = {name: config["settings"][name] for name in (*PACING, "snapshot_every") if name in config["settings"]}
-    if (data := config["data_path"]) and "data" not in new:
+    if (data := _moved(config["data_path"], config, folder) or config["data_path"]) and "data" not in new:
         given = config["settings"]["data"]
         is_same = Path(given).expanduser().absolute() == Path(data) or not Path(data).exists()
         settings["data"] = given if is_same else data
@@ -77,20 +81,39 @@ def code_changes(folder: RunFolder, trained: Reference, now: Loaded, may_change:
     if "code" in trained:
         return fingerprint.changes(trained["code"], source.code)
     try:
-        if _texts(source) <= _texts(read_source(folder.path, trained)):
+        if set(source.texts) <= set(read_source(folder.path, trained).texts):
             return []
-        return fingerprint.changes(stored_experiment(folder, trained, trust).source().code, source.code)
+        stored = stored_experiment(folder, trained, trust).code
     except InputError as error:
         require(may_change, f"Only the run's stored code can tell whether yours is the same. {error}")
         return ["the experiment's files have changed"]
+    unstored = [key for key in source.code if " > " not in key and key not in stored and trained["entry"] == TRANSCRIPT]
+    return fingerprint.changes(stored, source.code) + [
+        f"{key}, or the file that it is in, has changed" for key in unstored
+    ]
 
 
-def _texts(source: Source) -> set[str]:
-    return {
-        fingerprint.of_text(content)
-        for name, content in source.files.items()
-        if PurePosixPath(name).suffix.lower() == ".py"
-    }
+def to_train(folder: RunFolder, trust: bool, overrides: Sequence[str]) -> Loaded:
+    """The run's own experiment, if its copy makes all of that again."""
+    reference = latest_source(folder)
+    loaded = stored_experiment(folder, reference, trust, overrides)
+    unnamed = [entry.path for entry in describe(loaded.experiment) if entry.value == "unnamed"]
+    lacking = [*unnamed, *(["data"] if loaded.experiment.data == IN_MEMORY else [])]
+    require(
+        not lacking,
+        f"{folder.path} was built in Python, and has no copy of its {', '.join(lacking)}. Train it from there.",
+    )
+    changes = fingerprint.changes(reference.get("code", {}), loaded.code)
+    require(not changes, f"The copy in {folder.path} does not give the code that was trained: {summarise(changes)}.")
+    return loaded
+
+
+def _moved(path: str | None, config: Config, folder: RunFolder) -> str | None:
+    """Where a path is now, if it is gone because it has moved along with the run."""
+    if not path or not config["path"] or Path(path).exists():
+        return None
+    moved = os.path.normpath(folder.path.resolve() / os.path.relpath(path, config["path"]))
+    return moved if Path(moved).exists() else None
 
 
 def _is_under(key: str, other: str) -> bool:

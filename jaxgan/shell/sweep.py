@@ -7,6 +7,7 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from jaxgan.run.console import say, warn
 from jaxgan.run.devices import check_split
 from jaxgan.run.experiment import WATCHING
 from jaxgan.run.folder import DATA_SETTINGS, RunFolder, summarise
+from jaxgan.run.source import Source
 from jaxgan.shell import bundled, stored
 from jaxgan.shell.api import code_of, fit
 from jaxgan.shell.overrides import split
@@ -82,7 +84,8 @@ def sweep(
     for number, run in chosen:
         say(f"\nRun {number + 1} of {len(runs)}: {run.label}")
         try:
-            fit(run.loaded, workdir / run.label, allow_code_change=allow_code_change, trust=trust)
+            loaded = run.loaded._replace(source=partial(_as_planned, run.loaded, code, workdir, allow_code_change))
+            fit(loaded, workdir / run.label, allow_code_change=allow_code_change, trust=trust)
         except Diverged as error:
             warn(str(error).partition("\n")[0])
             diverged.append(run.label)
@@ -159,15 +162,31 @@ def _check(runs: list[_Planned], workdir: Path, allow_code_change: bool, trust: 
 def _code(runs: list[_Planned], workdir: Path, may_change: bool) -> fingerprint.Fingerprint:
     """The runs that are yet to start must have the code of those that have, as must every job of an array."""
     now = {key: value for run in runs for key, value in run.loaded.code.items()}
-    is_started = any(resuming.earlier_config(RunFolder(workdir / label)) for label in read_plan(workdir))
-    planned = files.read_json(workdir / CODE) if is_started and (workdir / CODE).exists() else {}
+    configs = [
+        config for label in read_plan(workdir) if (config := resuming.earlier_config(RunFolder(workdir / label)))
+    ]
+    planned = files.read_json(workdir / CODE) if configs and (workdir / CODE).exists() else {}
+    # The files that the code opens as it is traced are known only to the runs.
+    planned = {key: x for config in configs for key, x in config["source"].get("code", {}).items()} | planned
+    _check_is_planned(planned, now, workdir, may_change)
+    return {key: value for key, value in planned.items() if not (may_change and key.startswith(fingerprint.FILE))} | now
+
+
+def _as_planned(loaded: Loaded, planned: fingerprint.Fingerprint, workdir: Path, may_change: bool) -> Source:
+    source = loaded.source()
+    _check_is_planned(planned, source.code, workdir, may_change)
+    return source
+
+
+def _check_is_planned(
+    planned: fingerprint.Fingerprint, now: fingerprint.Fingerprint, workdir: Path, may_change: bool
+) -> None:
     changes = fingerprint.changes(planned, now)
     require(
         may_change or not changes,
         f"{workdir} was planned with other code: {summarise(changes)}.\nChoose another --workdir; or give the copy of "
         "the experiment file that is under a run's source/; or add --allow-code-change.",
     )
-    return planned | now
 
 
 def _values(key: str, text: str) -> list[str]:

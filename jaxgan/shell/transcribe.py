@@ -17,12 +17,14 @@ from jaxgan.run.console import warn
 from jaxgan.run.experiment import PACING, Experiment
 from jaxgan.run.fingerprint import fingerprint
 from jaxgan.run.folder import NOT_TRAINING
-from jaxgan.run.source import Source
+from jaxgan.run.source import TRANSCRIPT, Source
+from jaxgan.run.syntax import check_is_as_run, text_of
 from jaxgan.settings import children, is_dataclass, is_function, is_plain, replace
 from jaxgan.shell.modules import Modules
 from jaxgan.shell.sources import ENTRY, Loaded, collected, small_files
 
 _SCRIPT = "_script"  # the copy of the running script
+IN_MEMORY = "(a Python object)"  # stands for data that has no path
 _FILE = '''"""Written by jaxgan from an experiment that was built in Python, so that its run can be opened."""
 
 {imports}
@@ -57,14 +59,15 @@ class Transcript:
         self.can_sample = not self._nameless
         # Without the pacing, so that more steps are no change of source.
         usual = {name: children(experiment)[name].default for name in PACING}
-        data = experiment.data if isinstance(experiment.data, str) else "(a Python object)"
+        data = experiment.data if isinstance(experiment.data, str) else IN_MEMORY
         self._body = self._write(replace(experiment, {"data": data, **usual}))
 
     def source(self) -> Source:
         imports = "".join(f"import {module}\n" for module in sorted(self._modules))
         modules, text = Modules(None), _FILE.format(imports=imports, body=self._body).encode()
         if _SCRIPT in self._modules:
-            modules.add(_SCRIPT, Path(sys.modules["__main__"].__file__ or "").absolute())
+            script = vars(sys.modules["__main__"])
+            modules.add(_SCRIPT, Path(script["__file__"]).absolute(), text_of(script))
         modules.add_imports(text)
         # Their imports are over, so the files that they opened can only be told by their names.
         for place, content in modules.contents.items():
@@ -72,7 +75,7 @@ class Transcript:
                 modules.opened |= {Path(os.path.abspath(place.parent / name)): False}  # noqa: PTH100
                 modules.opened |= {Path(os.path.abspath(name)): True} if os.path.isfile(name) and name[0] != "/" else {}  # noqa: PTH100, PTH113
         own = [place.parent for name, place in modules.places.items() if not name.startswith("jaxgan.")]
-        entry = Path(os.path.commonpath(own) if own else Path.cwd(), "_experiment.py")
+        entry = Path(os.path.commonpath(own) if own else Path.cwd(), TRANSCRIPT)
         opened = small_files(modules, modules.opened)
         modules.places[ENTRY], modules.contents[entry] = entry, text
         return collected(modules, entry, opened)
@@ -132,8 +135,9 @@ def _script_is_guarded() -> bool:
         frame = frame.f_back
     if frame is None or not Path(getattr(script, "__file__", "")).is_file():
         return False
-    statements = ast.parse(Path(script.__file__ or "").read_bytes()).body
-    running = next(node for node in statements if frame.f_lineno <= (node.end_lineno or 0))
+    check_is_as_run(frame.f_code, vars(script))
+    statements = ast.parse(text_of(vars(script))).body
+    running = next((node for node in statements if frame.f_lineno <= (node.end_lineno or 0)), statements[-1])
     on_import = [node for node in statements if node is not running and not isinstance(node, ast.FunctionDef)]
     # Imported by another program, a script that reads its command line would get that program's.
     reads_arguments = any(re.search(r"\bargv\b|parse_\w*args", ast.unparse(node)) for node in on_import)

@@ -11,6 +11,7 @@ from jaxgan.errors import require, suggest
 from jaxgan.metrics.evaluation import Protocol, protocol_differences
 from jaxgan.run import fingerprint, logs
 from jaxgan.run.experiment import WATCHING, Experiment
+from jaxgan.run.syntax import digest
 from jaxgan.settings import is_plain
 from jaxgan.study.results import Result
 
@@ -170,7 +171,7 @@ def _by_code(runs: list[Result]) -> dict[str, list[Result]]:
         history = [change for change in run.code_changes if change["changes"]]
         when = "".join(f", changed at step {change['step']:,}" for change in history)
         same = (key for key, others in versions.items() if key[1] == when and _have_one_code(others, run))
-        versions.setdefault(next(same, (fingerprint.digest([run.code, history])[1:9], when)), []).append(run)
+        versions.setdefault(next(same, (digest([run.code, history])[1:9], when)), []).append(run)
     return {name + when: some for (name, when), some in versions.items()}
 
 
