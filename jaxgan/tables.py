@@ -20,6 +20,8 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "[": "{[}",  # after the end of a row, these would be its arguments
     "*": "{*}",
 }
+_ACCENTS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"  # that its default font has
+_OTHER_LETTERS = "ßÆæØøŒœŁłı±°µ×–—‘’“”"  # noqa: RUF001
 
 
 def code(text: str) -> str:
@@ -36,14 +38,16 @@ def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def latex_text(text: str) -> str:
-    """pdfLaTeX has no glyphs past the Latin alphabets, so there those letters are shown by their code points."""
+    """pdfLaTeX cannot set most letters past the Latin alphabets, so there they are shown by their code points."""
 
-    def either(letters: re.Match[str]) -> str:
-        points = " ".join(f"U+{ord(letter):04X}" for letter in letters[0])
-        return rf"\ifdefined\Umathchar {letters[0]}\else{{[}}{points}]\fi{{}}"
+    def written(character: str) -> str:
+        base, *accents = unicodedata.normalize("NFD", character)
+        is_latin = ord(character) < 0x180 and base.isascii() and set(accents) <= set(_ACCENTS)
+        if is_latin or character in _OTHER_LETTERS:
+            return _LATEX.get(character, character)
+        return rf"\ifdefined\Umathchar {character}\else{{[}}U+{ord(character):04X}]\fi{{}}"
 
-    escaped = "".join(_LATEX.get(c, c) for c in unicodedata.normalize("NFC", _printable(text)))
-    return re.sub(r"[^ -~À-ÏÑ-Ýß-ïñ-ýÿ±]+", either, escaped)
+    return "".join(map(written, unicodedata.normalize("NFC", _printable(text))))
 
 
 def latex(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -71,7 +71,8 @@ class Block(Base):
     def __call__(self, x):
         from late import SHIFT
 
-        return squash(x) * CONFIG["slope"] + self.offset + SHIFT + through(second(x)) + KIND.value + Options.GAIN + held.bias + self._BLUR[0]
+        others = KIND.value + Options.GAIN + held.bias + self._BLUR[0]
+        return squash(x) * CONFIG["slope"] + self.offset + SHIFT + through(second(x)) + others
 
 
 def spare(x):
