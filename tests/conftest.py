@@ -30,6 +30,11 @@ def pytest_configure(config):
         os.environ["XLA_FLAGS"] = " ".join(f"--xla_cpu_{flag}" for flag in flags)
 
 
+def pytest_collection_modifyitems(items):
+    """The longest go first, so that no worker is left with one at the end."""
+    items.sort(key=lambda item: item.path.stem not in ("test_processes", "test_devices", "test_signals", "test_peers"))
+
+
 @pytest.fixture(autouse=True, scope="session")
 def shared_cache(tmp_path_factory, pytestconfig):
     """Keeps shared fixtures out of the user's cache, and has all processes compile each program once, and quickly."""
@@ -88,6 +93,11 @@ def least(tmp_path):
 @pytest.fixture(scope="session")
 def least_run(tmp_path_factory):
     return jaxgan.train(Path(__file__).with_name("least.py"), tmp_path_factory.mktemp("least")).path
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tmp_path_factory):
+    return jaxgan.train(Path(__file__).with_name("tiny.py"), tmp_path_factory.mktemp("tiny")).path
 
 
 @pytest.fixture

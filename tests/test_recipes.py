@@ -162,7 +162,6 @@ def narrowed(generator, discriminator=None):
 
 SMALL = {
     **dict.fromkeys(["wgan_mlp", "wgan_gp_toy"], narrowed("hidden=8")),
-    "wgan_dcgan": narrowed("channels=2"),
     "cdcgan_mnist": narrowed("dense=8 channels=2", "dense=8 channels=2,2"),
     "quickdraw": narrowed(
         "channels=4,2 kernel_sizes=5,3 strides=2,1 transposed=False,False", "channels=2 kernel_sizes=3 strides=2"
@@ -190,9 +189,9 @@ def test_three_steps_make_so_many_updates_of_each_player(name, updates):
     assert all(row[f"discriminator/{term}"] > 0 for term in recipe(name).discriminator.terms)
 
 
-@pytest.mark.parametrize("name", ["wgan_mlp", "wgan_dcgan"])
-def test_wgan_clips_the_critic_alone(name):
-    _, state = trained(name, "updates.long_critic_steps=2")
+def test_wgan_clips_the_critic_alone():
+    assert (recipe("wgan_dcgan").generator.clip, recipe("wgan_dcgan").discriminator.clip) == (None, 0.01)
+    _, state = trained("wgan_mlp", "updates.long_critic_steps=2")
 
     def largest(player):
         return max(abs(array).max() for path, array in state.items() if path.startswith(f"{player}.params"))

@@ -25,9 +25,9 @@ from jaxgan.run import checkpoints, feed, inference, logs, memory
 RUN = Path("my run [é]")
 
 
-@pytest.fixture(scope="module")
-def straight(tmp_path_factory):
-    return jaxgan.train(Path(__file__).with_name("tiny.py"), tmp_path_factory.mktemp("straight")).path
+@pytest.fixture
+def straight(tiny_run):
+    return tiny_run
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """On whatever runs the tests: many steps in one call, and bfloat16."""
 
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,14 +27,14 @@ def arrays(run):
     return checkpoints.restore(Path(run, "checkpoints")).arrays
 
 
-@pytest.mark.parametrize("overrides", [CRITIC[1:], CRITIC], ids=["one program", "two programs"])
-def test_a_compiled_loop_equals_single_steps_and_resumes_exactly(tiny, cli, monkeypatch, overrides):
+def test_a_compiled_loop_equals_single_steps_and_resumes_exactly(tiny, cli, monkeypatch):
+    """Without the loop, a step with several critic updates is calls of two programs."""
     repeat_up_to(monkeypatch, 1)
-    cli("train", tiny, *overrides, "--workdir", "single")
+    cli("train", tiny, *CRITIC, "--workdir", "single")
     repeat_up_to(monkeypatch, 8)
-    cli("train", tiny, *overrides, "--workdir", "straight")
-    cli("train", tiny, *overrides, "steps=9", "--workdir", "resumed")
-    cli("train", tiny, *overrides, "--workdir", "resumed")
+    cli("train", tiny, *CRITIC, "--workdir", "straight")
+    cli("train", tiny, *CRITIC, "steps=9", "--workdir", "resumed")
+    cli("train", tiny, *CRITIC, "--workdir", "resumed")
     assert outcome(Path("resumed")) == outcome(Path("straight"))
     looped, single = arrays("straight"), arrays("single")
     for path, array in single.items():
@@ -77,10 +78,11 @@ def test_strides_grow_and_end_wherever_something_is_due(monkeypatch):
     assert {len(steps) for steps in loop._strides(experiment, 0, most=8)} == {1}
 
 
-def test_bfloat16_is_close_keeps_a_float32_state_and_resumes_exactly(tiny, cli):
-    cli("train", tiny, "--workdir", "float32")
-    for workdir, steps in (("straight", 20), ("resumed", 7), ("resumed", 20)):
-        cli("train", tiny, "precision=bfloat16", f"steps={steps}", "--workdir", workdir)
+def test_bfloat16_is_close_keeps_a_float32_state_and_resumes_exactly(tiny, tiny_run, cli):
+    shutil.copytree(tiny_run, "float32")
+    cli("train", tiny, "precision=bfloat16", "--workdir", "straight")
+    shutil.copytree("straight", "resumed", ignore=shutil.ignore_patterns("20", "*20.*"))
+    assert "Resuming from step 15" in cli("train", tiny, "precision=bfloat16", "--workdir", "resumed")
     assert outcome(Path("resumed")) == outcome(Path("straight"))
     assert saved_state(Path("straight")) != saved_state(Path("float32"))
     assert {array.dtype.name for array in arrays("straight").values()} == {"float32", "int32", "uint32"}

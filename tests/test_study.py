@@ -14,7 +14,7 @@ import least as least_module
 import numpy as np
 import pytest
 import tiny as tiny_module
-from helpers import finish, read_until, start
+from helpers import edit, finish, read_until, start
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -105,13 +105,13 @@ def test_a_grid_that_is_mended_leaves_no_row_of_the_old_one(least, cli):
     assert "not started" not in cli("compare", "s")
 
 
-def test_a_diverged_run_stops_no_other_and_stays_in_the_table(cli):
-    assert "1 of 2 runs diverged" in cli(
-        *sweep("s", "--grid", "discriminator.terms.anchor.fail_at=2,0", file=tiny_module.__file__), code=3
-    )
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_a_diverged_run_stops_no_other_and_stays_in_the_table(least, cli):
+    edit(least, "(real, fake):\n    return -WEIGHT", "(real, fake, weight=1.0):\n    return -weight")
+    assert "1 of 2 runs diverged" in cli(*sweep("s", "--grid", "loss.weight=1e39,1", file=least), code=3)
     table = cli("compare", "s")
-    assert "| `2` | 0 of 1 | none |" in table and "fail_at=2`, diverged at step 2" in table and "| `0` | 1 | " in table
-    assert "diverged at step 2" in next(Path("s").glob("*=2/report.html")).read_text()
+    assert "| 0 of 1 | none |" in table and "weight=1e39`, diverged at step 1" in table and "| `1.0` | 1 | " in table
+    assert "diverged at step 1" in next(Path("s").glob("*=1e39/report.html")).read_text()
 
 
 @pytest.mark.parametrize(

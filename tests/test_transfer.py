@@ -10,7 +10,12 @@ import tiny
 import jaxgan
 from jaxgan.run import checkpoints
 
-STILL = ["steps=1", "generator.optimizer.learning_rate=0", "discriminator.optimizer.learning_rate=0"]
+STILL = [
+    "steps=1",
+    "updates=simultaneous",
+    "generator.optimizer.learning_rate=0",
+    "discriminator.optimizer.learning_rate=0",
+]
 
 
 def arrays(run, step=None):
@@ -45,7 +50,7 @@ def test_weights_are_copied_and_classes_keep_their_rows_by_name(source, capsys, 
 
 def test_what_does_not_fit_is_new_and_resuming_needs_the_source_no_more(source, cli):
     shutil.copytree(source, "source")
-    train = ("train", tiny.__file__, "start_from=source", "channels=3", "--workdir", "run")
+    train = ("train", tiny.__file__, "start_from=source", "channels=3", "updates=simultaneous", "--workdir", "run")
     assert "New: generator.Dense_1, discriminator.Dense_1.kernel\n" in cli(*train, "--dry-run")
     cli(*train, "steps=1")
     shutil.rmtree("source")
