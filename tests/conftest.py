@@ -67,6 +67,7 @@ def thrifty():
         patch.setattr(process, "keep_the_heap_small", lambda: None)
         patch.setattr(jax, "clear_caches", lambda: None)
         yield
+    gc.freeze()  # or pytest would spend seconds on collecting at the end
 
 
 @pytest.fixture(autouse=True)

@@ -10,6 +10,7 @@ import traceback
 from pathlib import Path
 
 import jax
+import numpy as np
 
 from jaxgan.data.spec import DataSpec
 from jaxgan.run import checkpoints
@@ -17,6 +18,13 @@ from jaxgan.run import checkpoints
 
 def load(data, **settings):
     return DataSpec(data=data, **settings).load()
+
+
+def few_digits(count, step=1):
+    """A file of bundled digits, with one pixel in `step`. Resizing the set itself would decode all 5,000."""
+    digits = load("mnist_5k")
+    np.savez("digits.npz", images=digits.examples[:count, ::step, ::step], labels=digits.labels[:count])
+    return "digits.npz"
 
 
 def edit(path, old, new):

@@ -18,8 +18,7 @@ def benchmarks(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parent.parent / "benchmarks")
 
 
-def parameter_counts(name):
-    state = jax.eval_shape(lambda: jaxgan.init(experiment(name), jaxgan.Batch(np.zeros((2, *SHAPES[name]), "float32"))))
+def parameter_counts(state):
     return [sum(x.size for x in jax.tree.leaves(player.params)) for player in (state.generator, state.discriminator)]
 
 
@@ -30,7 +29,7 @@ def test_a_pytorch_peer_takes_the_same_step(name):
     ours = in_jaxgan(name, before, after)
     stored = {key.removeprefix(f"{name} "): value for key, value in np.load(STORED).items() if key.startswith(name)}
     for theirs in [stored, *([in_pytorch(name, before, *drawn)] if importlib.util.find_spec("torch") else [])]:
-        assert (list(theirs["counts"]), theirs["batch"]) == (parameter_counts(name), experiment(name).batch_size)
+        assert (list(theirs["counts"]), theirs["batch"]) == (parameter_counts(before), experiment(name).batch_size)
         assert all(rate == experiment(name).discriminator.network.dropout for rate in theirs["dropout"])
         for player in PLAYERS:
             moments = ours[f"{player} moments"]
@@ -67,7 +66,8 @@ def test_the_count_of_operations_is_what_pytorch_does(name):
 def test_a_keras_peer_has_the_same_parameter_counts(name):
     pytest.importorskip("tensorflow")
     *networks, _ = importlib.import_module("keras_train").RECIPES[name](None)
-    assert [sum(np.prod(w.shape) for w in network.trainable_weights) for network in networks] == parameter_counts(name)
+    state = jax.eval_shape(lambda: jaxgan.init(experiment(name), jaxgan.Batch(np.zeros((2, *SHAPES[name]), "float32"))))
+    assert [sum(np.prod(w.shape) for w in network.trainable_weights) for network in networks] == parameter_counts(state)
 
 
 def trainer(code, limit_s=20):

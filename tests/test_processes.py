@@ -70,8 +70,8 @@ def test_with_every_modern_part_on_resuming_is_exact_and_two_processes_match_one
     assert_close("one", "two")
 
 
-def test_they_stop_together_and_end_as_one_process_does(tiny, cli, pair):
-    train = (tiny, "generator.optimizer=sgd", "discriminator.optimizer=sgd", "checkpoint_every=20", "--workdir")
+def test_they_stop_together_and_end_as_one_process_does(least, cli, pair):
+    train = (least, "checkpoint_every=20", "--workdir")
     leader, follower = pair(*train, "two", "steps=1e6", setup=STREAMING)
     read_until(leader, "step 10/")
     follower.send_signal(signal.SIGTERM)

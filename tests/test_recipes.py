@@ -9,8 +9,9 @@ from types import SimpleNamespace
 import jax
 import jax.numpy as jnp
 import numpy as np
+import peer_references
 import pytest
-from helpers import load
+from helpers import few_digits, load
 from jax.scipy.stats import norm
 from jaxgan.experiments import goodfellow_cifar10, goodfellow_mnist, quickdraw
 
@@ -117,14 +118,14 @@ SIZES = {
 def test_at_full_size_the_parameters_are_the_sources_and_a_step_traces(name):
     (shape, *expected), experiment = SIZES[name], recipe(name)
     check_settings(experiment)
-    if name.startswith("r3gan"):  # whose second derivatives take seconds to trace through every block
-        labels = jnp.zeros((2, 10)) if experiment.conditional else None
-        state = jax.eval_shape(lambda: jaxgan.init(experiment, jaxgan.Batch(jnp.zeros((2, *shape)), labels)))
-        traced(recipe(name, *narrowed("channels=16 blocks=1")), (4, 4, 3))
-    else:
-        state, metrics = traced(experiment, shape)
-        assert all(f"discriminator/{term}" in metrics for term in experiment.discriminator.terms)
+    labels = jnp.zeros((2, 10)) if experiment.conditional else None
+    state = jax.eval_shape(lambda: jaxgan.init(experiment, jaxgan.Batch(jnp.zeros((2, *shape)), labels)))
     assert counts(state) == expected
+    if name.startswith("r3gan"):  # whose second derivatives take seconds to trace through every block
+        experiment, shape = recipe(name, *narrowed("channels=16 blocks=1")), (4, 4, 3)
+    if name not in (*SMALL, *peer_references.SHAPES, "goodfellow_1d"):  # which other tests train
+        metrics = traced(experiment, shape)[1]
+        assert all(f"discriminator/{term}" in metrics for term in experiment.discriminator.terms)
 
 
 def order(experiment, step=100):
@@ -167,13 +168,12 @@ SMALL = {
         "channels=4,2 kernel_sizes=5,3 strides=2,1 transposed=False,False", "channels=2 kernel_sizes=3 strides=2"
     ),
     "goodfellow_mnist": [*narrowed("hidden=8"), "split=train"],
-    "goodfellow_cifar10": [*narrowed("hidden=8,8", "hidden=8"), "split=train"],
 }
 
 
 def trained(name, *overrides, scores=()):
     """A narrow run of three steps on small digits, its log's one row, and its state by dotted path."""
-    small = ["data=mnist_5k", "max_examples=100", "image_size=14", "batch_size=8", "steps=3"]
+    small = [f"data={few_digits(100, step=2)}", "batch_size=8", "steps=3"]
     run = jaxgan.train(name, "run", [*small, *SMALL[name], *(scores or ["evaluation=None"]), *overrides])
     (row,) = logs.read(run.path / "metrics.jsonl")
     assert run.sample(2).shape == (2, 14, 14, 1)
@@ -240,7 +240,7 @@ def test_goodfellows_generator_starts_at_the_mean_image():
     scores = ["evaluation.split=train[-20:]", "evaluation.count=64"]
     row, state = trained("goodfellow_mnist", "generator.optimizer.learning_rate=0", scores=scores)
     assert math.isfinite(row["scores/parzen"])
-    mean = load("mnist_5k", max_examples=100, image_size=14).examples.mean(axis=0).ravel() / 255
+    mean = load("digits.npz").examples.mean(axis=0).ravel() / 255
     bias = state["generator.params.output.bias"]
     assert mean.min() == 0 and bias.min() == pytest.approx(math.log(1e-7))
     assert 1 / (1 + np.exp(-bias)) == pytest.approx(mean, abs=1e-6)
@@ -275,7 +275,6 @@ def test_cifar10_is_scaled_to_norm_55_and_samples_are_stretched():
     assert x.mean(axis=(1, 2, 3)) == pytest.approx(0, abs=1e-4)
     shown = np.asarray(jax.jit(pixels.decode)(x))
     assert (shown[:2] == 5 * (images[:2] - 100)).all() and not shown[2].any()
-    trained("goodfellow_cifar10")
 
 
 def test_in_one_dimension_training_follows_the_theory():

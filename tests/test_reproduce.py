@@ -1,3 +1,4 @@
+import io
 import json
 import shutil
 from pathlib import Path
@@ -128,8 +129,9 @@ def replayed(part, log, *overrides, diverging=(), images=FEW_DIGITS):
         Path(label, "metrics.jsonl").write_text("\n".join(map(json.dumps, rows)))
         trials.append(Trial(plan.experiment, Path(label), jaxgan.Diverged("") if label in diverging else run))
     numbers = {name: np.asarray(value) for name, value in part.measure(*trials).items()}
-    for ending, figure in part.draw(numbers).items():
-        figures.save(figure, Path(ending))
+    for figure in part.draw(numbers).values():
+        figure.set_layout_engine("none")  # which is most of the time that drawing takes
+        figure.savefig(io.BytesIO(), format="raw", dpi=20)
     return numbers, [row.measured for row in part.tabulate(numbers)], run
 
 
@@ -158,7 +160,8 @@ def test_copies_of_the_training_data_are_found():
 
 
 def test_interpolations_run_from_one_latent_to_another():
-    numbers, _, run = replayed(dcgan.parts["colour"], {}, "image_size=12x20", "channels=3")
+    np.save("colour.npy", np.random.RandomState(0).randint(0, 256, (50, 12, 20, 3), "uint8"))
+    numbers, _, run = replayed(dcgan.parts["colour"], {}, "image_size=12x20", images=["data=colour.npy"])
     np.testing.assert_array_equal(numbers["interpolations"][1, [0, -1]], run.data.examples[[1, 6]])
 
 
@@ -218,7 +221,7 @@ def test_codes_that_are_the_digits_in_another_order_agree(monkeypatch):
 
 def test_small_data_tells_copies_from_held_out_images(monkeypatch):
     monkeypatch.setattr(small_data, "SEARCHED", 50)
-    part = small_data.part(jaxgan.metrics.RawPixels(), "train[-100:]", 0.25, "image_size=8")
+    part = small_data.part(jaxgan.metrics.RawPixels(), "train[-100:]", 0.25, "image_size=28")
     plans = reproduce._plan("", part, ["steps=40", *FEW_DIGITS]).values()
     assert [(plan.name, plan.experiment.steps) for plan in plans] == [("images", 40), ("dcgan", 10)]
     numbers, values, _ = replayed(part, {})

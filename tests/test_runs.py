@@ -200,14 +200,17 @@ def test_any_kind_of_array_survives_a_checkpoint(tmp_path):
         assert restored[name].dtype == array.dtype and bool((restored[name] == array).all())
 
 
-def test_nan_between_log_points_is_named_and_is_not_replayed(tiny, cli):
-    train = ("train", tiny, "discriminator.terms.anchor.fail_at=8", "--workdir", RUN)
+def test_nan_between_log_points_is_named_and_is_not_replayed(least, cli):
+    edit(
+        least, "(Critic(), sgd)", '(Critic(), sgd, {"anchor": lambda record: jnp.where(record.step == 7, jnp.nan, 0)})'
+    )
+    train = ("train", least, "steps=10", "log_every=5", "checkpoint_every=5", "--workdir", RUN)
     output = cli(*train, code=3)
     assert "diverged at step 8: discriminator/anchor is nan" in output
     assert checkpoints.steps(RUN / "checkpoints") == [5]
     again = cli(*train, code=3)
     assert "diverged at step 8" in again and "Resuming" not in again
-    tiny.write_text(tiny.read_text().replace("jnp.nan", "0.0"))
+    edit(least, "jnp.nan", "0.0")
     assert "other code" in cli(*train, code=2)
     assert "Finished" in cli(*train, "--allow-code-change")
 

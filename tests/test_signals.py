@@ -9,7 +9,7 @@ from helpers import finish, outcome, python, read_until, start
 
 from jaxgan.run import checkpoints
 
-LONG = ("steps=300", "log_every=7", "checkpoint_every=40", "sample_every=150")
+LONG = ("steps=600", "ema=0.9", "generator.optimizer=adam", "log_every=7", "checkpoint_every=40", "sample_every=150")
 
 # Runs the command, and sends it a signal from inside the given function's n-th call.
 SIGNAL_INSIDE = """
@@ -30,8 +30,8 @@ main()
 """
 
 
-def test_stopped_and_killed_runs_end_as_one_that_never_was(tiny, cli):
-    train = ("train", tiny, *LONG, "--workdir", "run")
+def test_stopped_and_killed_runs_end_as_one_that_never_was(least, cli):
+    train = ("train", least, *LONG, "--workdir", "run")
 
     def signalled(owner, name, number, nth=1, linger=0):
         process = python("-c", SIGNAL_INSIDE, owner, name, int(number), nth, linger, *train)
@@ -54,7 +54,7 @@ def test_stopped_and_killed_runs_end_as_one_that_never_was(tiny, cli):
         finish(process, code)
 
     assert "damaged" not in cli(*train)
-    cli("train", tiny, *LONG, "--workdir", "straight")
+    cli("train", least, *LONG, "--workdir", "straight")
     assert outcome(Path("run")) == outcome(Path("straight"))
 
 

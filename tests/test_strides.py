@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import pytest
 import tiny as tiny_module
-from helpers import outcome, saved_state
+from helpers import edit, outcome, saved_state
 
 import jaxgan
 from jaxgan.networks import ConvDiscriminator
@@ -64,9 +64,12 @@ def test_a_cpu_loops_unless_a_convolution_would_be_slow_there(monkeypatch, netwo
     assert (kind.room > 1) == (loops or jax.default_backend() != "cpu")
 
 
-def test_a_nan_inside_a_call_is_named_by_its_step(tiny, cli, monkeypatch):
+def test_a_nan_inside_a_call_is_named_by_its_step(least, cli, monkeypatch):
     repeat_up_to(monkeypatch, 8)
-    output = cli("train", tiny, *CRITIC[1:], "discriminator.terms.anchor.fail_at=6", code=3)
+    edit(
+        least, "(Critic(), sgd)", '(Critic(), sgd, {"anchor": lambda record: jnp.where(record.step == 5, jnp.nan, 0)})'
+    )
+    output = cli("train", least, *CRITIC[1:], "steps=20", code=3)
     assert "diverged at step 6: discriminator/anchor is nan" in output
 
 
