@@ -13,7 +13,7 @@ import jaxgan
 from jaxgan.shell.overrides import apply
 
 SHAPES = {"mlp_mnist": (28, 28, 1), "tfgan_mnist": (28, 28, 1), "quickdraw": (28, 28, 1), "dcgan": (64, 64, 3)}
-BATCH = 8
+BATCH, SEEDS = 8, 4
 STORED = Path(__file__).with_suffix(".npz")
 PLAYERS = ("generator", "discriminator")
 
@@ -28,8 +28,8 @@ def torch_peer(name):
     return importlib.import_module("torch_recipes").RECIPES[name](torch.zeros((2, *SHAPES[name]), dtype=torch.uint8))
 
 
-def one_step(name):
-    """The states before and after a step, and the reals, latents and penalty's mixtures that it drew."""
+def first_steps(name):
+    """For each seed, the states before and after a step, and the reals, latents and penalty's mixtures that it drew."""
     game, drawn = experiment(name), {"noise": [], "mix": []}
 
     def seen(kind, value):
@@ -47,11 +47,14 @@ def one_step(name):
     game = apply(game, [changes[name]] if name in changes else [], {"spy": penalty})
     game = replace(game, latent=lambda key: seen("noise", experiment(name).latent(key)))
     real = np.random.RandomState(0).uniform(-1, 1, (BATCH, *SHAPES[name])).astype("float32")
-    before = jax.block_until_ready(jax.jit(lambda: jaxgan.init(game, jaxgan.Batch(real)))())
-    drawn["noise"].clear()
     batches = [jaxgan.Batch(real) for phase in game.updates(0) if phase.fresh]
-    after, _ = jax.block_until_ready(jax.jit(lambda s: jaxgan.train_step(game, game.updates(0), s, batches))(before))
-    return before, after, real, np.reshape(drawn["noise"], (len(batches), BATCH, -1)), np.array(drawn["mix"])
+    init = jax.jit(lambda seed: jaxgan.init(game, jaxgan.Batch(real), seed))
+    step = jax.jit(lambda state: jaxgan.train_step(game, game.updates(0), state, batches)[0])
+    for seed in range(SEEDS):
+        before = jax.block_until_ready(init(seed))
+        drawn["noise"], drawn["mix"] = [], []
+        after = jax.block_until_ready(step(before))
+        yield before, after, real, np.reshape(drawn["noise"], (len(batches), BATCH, -1)), np.array(drawn["mix"])
 
 
 def kernels(tree, name, player):
@@ -132,6 +135,6 @@ if __name__ == "__main__":
     sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
     numbers = {}
     for name in SHAPES:
-        before, _, *drawn = one_step(name)
-        numbers |= {f"{name} {key}": value for key, value in in_pytorch(name, before, *drawn).items()}
+        for seed, (before, _, *drawn) in enumerate(first_steps(name)):
+            numbers |= {f"{name} {seed} {key}": value for key, value in in_pytorch(name, before, *drawn).items()}
     np.savez_compressed(STORED, **numbers)

@@ -219,6 +219,7 @@ def test_codes_that_are_the_digits_in_another_order_agree(monkeypatch):
     np.testing.assert_array_equal(numbers["sheets"][1, :, 0], run.data.examples[(3 * np.arange(10) + 1) % 10])
 
 
+@pytest.mark.filterwarnings("ignore:.*cannot fix the covariance")
 def test_small_data_tells_copies_from_held_out_images(monkeypatch):
     monkeypatch.setattr(small_data, "SEARCHED", 50)
     part = small_data.part(jaxgan.metrics.RawPixels(), "train[-100:]", 0.25, "image_size=28")

@@ -83,7 +83,7 @@ def _rates(experiment: Experiment, player: str, steps: Any) -> np.ndarray:
         return schedule(count) if schedule else 1.0
 
     def rates(counts: Any) -> np.ndarray:
-        return np.asarray(compiled(*(np.append(x, _NEVER).astype(np.int32) for x in (steps, counts))))
+        return np.asarray(compiled(*(np.array([*x, _NEVER], np.int32) for x in (steps, counts))))
 
     compiled = jax.jit(jax.vmap(rate))
     if has_schedule(optimizer):

@@ -12,6 +12,7 @@ import importlib.util
 import inspect
 import math
 import numbers
+import re
 import sys
 from argparse import Namespace
 from collections import deque
@@ -33,7 +34,7 @@ from jaxgan.settings import children, is_function, is_plain
 Fingerprint = dict[str, Any]  # by the way there, such as "loss (absolute) > WEIGHT"
 MOST_PARTS, MOST_FILE_BYTES = 100, 10 * 2**20
 FILE = "the file "  # starts the entry of a file that the code opened while it was traced
-_SET_BY_FLAX = ("name", "parent", "scope")
+_SET_BY_FLAX = ("name", "parent", "scope", "_id", "_state", "_parent_ref")
 _EMPTY_AT_FIRST: dict[int, Any] = {}  # containers that the code fills as it runs, such as caches
 
 
@@ -146,11 +147,7 @@ def _held(value: Any) -> dict[str, Any]:
         held = {name: getattr(value, name, None) for name in slots} | getattr(value, "__dict__", {})
         # Not what a cached property or Flax has put there.
         computed = [name for name in held if isinstance(getattr(type(value), name, None), cached_property)]
-        held = {
-            name: x
-            for name, x in held.items()
-            if name not in (*computed, *_SET_BY_FLAX, "_id", "_state", "_parent_ref")
-        }
+        held = {name: x for name, x in held.items() if name not in (*computed, *_SET_BY_FLAX)}
     else:
         held = {name: x for name, x in captured(value).items() if not str(name).startswith("_")}
     # Text in an object, such as parsed arguments, may be a key that training never reads.
@@ -158,8 +155,8 @@ def _held(value: Any) -> dict[str, Any]:
 
 
 def _holds_users_code(value: Any) -> bool:
-    if _is_users_function(value) or value is None:
-        return value is not None
+    if _is_users_function(value):
+        return True
     if (inner := _wrapped(value)) is not None:
         return _holds_users_code(inner)
     return any(is_users(kind.__module__) for kind in (value if isinstance(value, type) else type(value)).__mro__)
@@ -186,24 +183,16 @@ def _members(kind: type) -> dict[str, Any]:
     """What a class's body defines: its fields with their defaults, in order, and then its methods and constants."""
     fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
     defaults = {f.name: f.default if f.default_factory is dataclasses.MISSING else f.default_factory for f in fields}
-    methods = [inspect.unwrap(x) for x in vars(kind).values() if isinstance(x, FunctionType)]
-    named = {
-        name
-        for x in filter(_is_users_function, methods)
-        for code in syntax.nested(x.__code__)
-        for name in code.co_names
-    }
-    inherited = {
-        name: inspect.getattr_static(kind, name)
-        for name in named
-        if name[:2] != "__" and name[0] == "_" and hasattr(kind, name)
-    }
+    methods = filter(_is_users_function, (inspect.unwrap(x) for x in vars(kind).values() if inspect.isfunction(x)))
+    used = {name for method in methods for code in syntax.nested(method.__code__) for name in code.co_names}
+    # Libraries add private names of their own, so of those only the ones that the methods read.
+    private = {name: inspect.getattr_static(kind, name, None) for name in used if re.match("_[^_]", name)}
     own = {
         name: value
         for name, value in vars(kind).items()
         if _holds_users_code(value) or not (name.startswith("_") or inspect.isdatadescriptor(value))
     }
-    members = defaults | dict(sorted((inherited | own).items())) | defaults
+    members = defaults | dict(sorted((private | own).items())) | defaults
     return {name: value for name, value in members.items() if name not in _SET_BY_FLAX}
 
 

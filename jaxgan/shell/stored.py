@@ -27,18 +27,17 @@ def restore(folder: RunFolder, which: str) -> Checkpoint:
     require(whole or kept, f"{folder.path} has no checkpoint yet.")
     if which == "best":
         # A step that is scored but not yet saved is still being trained, or will be again.
-        ranked = [
-            step for ranking in Scoreboard(folder).rankings()[-1:] for step in ranking if step <= (whole or kept)[-1]
-        ]
+        rankings, newest = Scoreboard(folder).rankings(), (whole or kept)[-1]
+        ranked = [step for ranking in rankings[-1:] for step in ranking if step <= newest]
         require(ranked, f"{folder.path} has no best checkpoint, since it has logged no score. Use the last.")
         step = ranked[0]
     else:
         step = kept[-1] if which == "last" else int(which)
     steps = ", ".join(map(str, sorted({*whole, *kept})))
     require(step in whole + kept, f"{folder.path} has no checkpoint or snapshot of step {step}. It has {steps}.")
-    return (
-        checkpoints.restore_at(folder.checkpoints, step) if step in whole else snapshots.restore(folder.snapshots, step)
-    )
+    if step in whole:
+        return checkpoints.restore_at(folder.checkpoints, step)
+    return snapshots.restore(folder.snapshots, step)
 
 
 def stored_experiment(folder: RunFolder, reference: Reference, trust: bool, overrides: Sequence[str] = ()) -> Loaded:
