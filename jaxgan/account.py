@@ -1,16 +1,28 @@
 """What this account has done, noted outside any run folder, since a folder can be made to claim anything."""
 
 import hashlib
+import warnings
 from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
 
 
+class CannotRemember(UserWarning):
+    """The account's notes cannot be written, as on a read-only home."""
+
+
 def remember(kind: str, key: object, value: str = "") -> None:
-    with suppress(OSError):  # on a read-only home, the user is asked where jaxgan would have known
+    try:
         _note(kind, key).parent.mkdir(0o700, parents=True, exist_ok=True)
         _note(kind, key).write_text(value, errors="surrogateescape")
+    except OSError as error:
+        warnings.warn(
+            f"Cannot write in {platformdirs.user_state_path('jaxgan')} ({error.strerror}), so jaxgan will not know "
+            "your runs and outputs for yours. Set XDG_STATE_HOME to a folder that can be written.",
+            CannotRemember,
+            stacklevel=1,
+        )
 
 
 def recall(kind: str, key: object) -> str | None:

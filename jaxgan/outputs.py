@@ -44,17 +44,18 @@ def check_is_outside(path: Path, data: str | Path | None) -> None:
         )
 
 
-def check_may_replace(path: Path, command: str) -> None:
+def check_may_replace(path: Path, command: str, in_own_folder: bool = False) -> None:
     """A command replaces only a file that it wrote itself, and that nobody has changed or trained on since."""
+    noted = account.recall("outputs", path.resolve())
     require(
-        not path.exists() or account.recall("outputs", path.resolve()) == _stamp(path, command),
+        not path.exists() or noted == _stamp(path, command) or (in_own_folder and noted is None),
         f"{path} exists, and is not as `jaxgan {command}` left it. Remove it, or name another file.",
     )
 
 
 @contextmanager
-def output(path: Path, command: str) -> Iterator[None]:
-    check_may_replace(path, command)
+def output(path: Path, command: str, in_own_folder: bool = False) -> Iterator[None]:
+    check_may_replace(path, command, in_own_folder)
     yield
     account.remember("outputs", path.resolve(), _stamp(path, command))
 

@@ -41,7 +41,7 @@ def latex_text(text: str) -> str:
     """pdfLaTeX cannot set most letters past the Latin alphabets, so there they are shown by their code points."""
 
     def written(character: str) -> str:
-        base, *accents = unicodedata.normalize("NFD", character)
+        base, *accents = list(unicodedata.normalize("NFD", character))
         is_latin = ord(character) < 0x180 and base.isascii() and set(accents) <= set(_ACCENTS)
         if is_latin or character in _OTHER_LETTERS:
             return _LATEX.get(character, character)

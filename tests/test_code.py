@@ -153,7 +153,9 @@ def test_changed_code_is_refused_unless_allowed_and_then_the_run_is_marked(finis
     for words in (["steps=6"], ["steps=8"], ["steps=8", "--dry-run"]):
         assert "__call__ in generator.network (Generator) has changed" in cli(*train, *words, code=2)
     assert contents(finished) == before
+    shutil.copy(finished / "snapshots/0000006.npz", finished / "snapshots/0000009.npz")  # as a kill would leave it
     cli(*train, "steps=8", "--allow-code-change")
+    assert "It has 2, 4, 6, 8." in cli("sample", finished, "--checkpoint", 9, code=2)
     assert "The code changed at step 6" in (finished / "report.html").read_text()
     table = cli("compare", finished, "clean", "--out", "table.csv")
     assert "changed at step 6` | 1 |" in table and "The code of `run` changed at step 6: `__call__ in" in table

@@ -120,7 +120,7 @@ def test_an_export_holds_no_path_no_name_of_a_file_and_nothing_that_a_closure_ca
     Path("mine.py").write_text(
         "import argparse, dataclasses, hidden_nets\n"
         "def weighted(args, table='/home/hidden_table.csv'):\n"
-        "    return lambda real, fake, file=table: (-args.weight * fake.mean(), fake.mean() - real.mean())\n"
+        "    return lambda real, fake, file=table, files={table: 1}: (-args.weight * fake.mean(), -real.mean())\n"
         "loss = weighted(argparse.Namespace(weight=1.0, key='hidden_key'))\n"
         "experiment = dataclasses.replace(hidden_nets.experiment, loss=loss)\n"
     )

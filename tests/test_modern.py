@@ -133,6 +133,8 @@ def test_lazy_corrects_adam_as_stylegan2_does(rate):
         assert t_and_p(play(game(optax.adam(0.1), correct_adam=False))[0])[1] == pytest.approx(0.9)
         with pytest.raises(InputError, match="cannot reach them"):
             play(game(optax.adam(0.1)))
+        with pytest.raises(InputError, match="cannot reach them"):
+            play(game(Call(optax.inject_hyperparams(optax.adam), learning_rate=0.1)))
 
 
 @pytest.mark.parametrize(

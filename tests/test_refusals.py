@@ -63,6 +63,11 @@ def test_a_finished_run_is_not_trained_on_past_the_end_of_its_rate(least, cli):
         (optax.adam(optax.linear_schedule(1e-3, 0, 100)), 21, "is 0 from step 20 on"),  # 5 updates a step
         (Call(optax.adam, Ramp(1e-3, -1e-3, 100)), 100, "negative"),
         (optax.chain(optax.clip(1), optax.adam(-0.1)), 1, "negative"),
+        (optax.apply_if_finite(optax.adamw(-0.1, mask=lambda params: True), 1), 1, "negative"),
+        (Call(optax.optimistic_adam_v2, Ramp(1e-3, 0, 4)), 9, "is 0 from step 4 on"),
+        (Call(lambda learning_rate: optax.MultiSteps(optax.sgd(learning_rate), 2), -0.1), 1, "negative"),
+        (optax.contrib.cocob(1e-3), 9, None),
+        (Call(optax.adam, jaxgan.Schedule(lambda step: 1e-3 * (step % 20 < 10))), 40, None),
     ],
 )
 def test_a_rate_is_followed_to_the_last_step(optimizer, steps, message):
@@ -92,6 +97,7 @@ def test_a_conditional_run_must_use_its_labels(generator, critic, terms, message
 class Forgetful:
     def __init__(self, change):
         self.mean, self.calls, self.history, self.change = None, 0, [], change
+        self.helper = Stateful()
 
     def __call__(self, record):
         self.change(self, record.real_logits.mean())
@@ -127,6 +133,9 @@ class Several(nn.Module):
         ({"terms": {"a": Forgetful(lambda self, x: setattr(self, "mean", x))}}, r"changes self\.mean"),
         ({"terms": {"a": Forgetful(lambda self, x: setattr(self, "calls", self.calls + 1))}}, r"changes self\.calls"),
         ({"terms": {"a": Forgetful(lambda self, x: self.history.append(x))}}, r"changes self\.history"),
+        ({"terms": {"a": Forgetful(lambda self, x: self.history.append(1))}}, r"changes self\.history"),
+        ({"terms": {"a": Forgetful(lambda self, x: setattr(self, "n", getattr(self, "n", 0) + 1))}}, r"self\.n"),
+        ({"terms": {"a": Forgetful(lambda self, x: setattr(self.helper, "mean", x))}}, r"self\.helper\.mean"),
         ({"terms": {"a": Stateful()}}, r"must return a pair: \(value, state\)"),
         ({"terms": {"a": lambda real, fake: 0.0}}, r"a function of \(record\)"),
         ({"terms": {"a": lambda record: None}}, "must return a number, not None"),
@@ -143,6 +152,10 @@ class Several(nn.Module):
 def test_mistakes_in_a_game_are_named(changes, message):
     with pytest.raises(InputError, match=message):
         trace(dirac(**changes))
+
+
+def test_a_term_may_note_what_is_the_same_at_every_call():
+    assert "discriminator/a" in trace(dirac({"a": Forgetful(lambda self, x: setattr(self, "calls", x.size))}))[1]
 
 
 def test_uint8_images_are_refused_by_init_and_by_the_step():

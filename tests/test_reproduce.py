@@ -54,6 +54,9 @@ def test_a_part_gives_the_same_files_again_and_from_its_numbers_alone(cli):
         Path("a", name).unlink()
     reproduce.redraw("goodfellow2014", "a")
     assert outputs("a") == first
+    Path("a/goodfellow2014.md").write_text("my notes")
+    with pytest.raises(jaxgan.InputError, match="Remove it"):
+        reproduce.redraw("goodfellow2014", "a")
 
 
 def test_a_run_that_diverges_is_a_line_of_the_table(cli):

@@ -274,7 +274,8 @@ def test_a_run_that_is_ended_at_its_last_checkpoint_is_finished(least, cli):
 
 
 def test_a_run_without_its_checkpoints_keeps_its_log_and_its_generator(finished, least, cli):
-    shutil.rmtree(finished / "checkpoints")
+    for name in ("checkpoints", "samples"):
+        shutil.rmtree(finished / name)
     before = contents(finished)
     assert "Nothing is left" in cli("train", least, "--workdir", finished)
     assert "its checkpoints are gone" in cli("train", least, "steps=6", "--workdir", finished, code=2)

@@ -62,7 +62,7 @@ class Trial:
     def grids(self) -> dict[int, np.ndarray]:
         """The samples that training drew from fixed latents, by step, each as rows and columns of HWC images."""
         grids = {}
-        for path in sorted(RunFolder(self.path).samples.glob("[0-9]*.png")):
+        for path in sorted(RunFolder(self.path).samples.glob("[0-9]*[0-9].png")):
             step = int(path.stem)
             if step % self.experiment.sample_every == 0 or step == self.experiment.steps:  # not a shorter run's last
                 with Image.open(path) as image:

@@ -2,8 +2,7 @@
 
 import inspect
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from numbers import Number
 from typing import Any
 
@@ -11,6 +10,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 
+from jaxgan.description import is_users
 from jaxgan.errors import require
 from jaxgan.game.adaptive import Adaptive
 from jaxgan.game.phases import Phase
@@ -61,24 +61,41 @@ def has_batch_norm(stats: Any) -> bool:
     return any(getattr(path[-1], "key", None) == "var" for path, _ in jax.tree.leaves_with_path(stats))
 
 
-@contextmanager
-def keeping_no_state(name: str, function: Any) -> Iterator[None]:
-    """Refuses an object that changes its attributes when called: a compiled step calls it once, for all steps."""
+def call_without_state(name: str, function: Any, call: Callable[[], Any]) -> Any:
+    """Refuses an object that each call changes: a compiled step calls it once, for all steps.
+
+    One that changes only at its first call, as a cache does, may stay.
+    """
     function = getattr(function, "func", function)
-    attributes = getattr(getattr(function, "__self__", function), "__dict__", {})
-    before = dict(attributes)
-    traced = {key: _tracers(value) for key, value in attributes.items()}
-    yield
-    for key, value in attributes.items():
-        has_moved = isinstance(before.get(key), Number | np.ndarray | jax.Array) and value is not before[key]
-        require(
-            not has_moved and _tracers(value) == traced.get(key, []),
-            f"{name} changes self.{key}, which a compiled step forgets.\nA term keeps a state through "
-            "`init(self) -> state` and `__call__(self, record, state) -> (value, state)`.",
-        )
+    owner = getattr(function, "__self__", function)
+    before = _attributes(owner)
+    result = call()
+    after = _attributes(owner)
+    changed = [key for key, value in after.items() if value is not before.get(key)]
+    if changed and not any(isinstance(after[key], jax.core.Tracer) for key in changed):
+        call()
+        changed = [key for key, value in _attributes(owner).items() if _differs(value, after.get(key))]
+    require(
+        not changed,
+        f"{name} changes {min(changed, default='')}, which a compiled step forgets.\nA term keeps a state through "
+        "`init(self) -> state` and `__call__(self, record, state) -> (value, state)`.",
+    )
+    return result
 
 
-def _tracers(value: Any) -> list[int]:
+def _attributes(value: Any, path: str = "self", depth: int = 4) -> dict[str, Any]:
+    """The numbers and arrays in an object, in its containers and in the user's objects that it holds."""
+    if isinstance(value, Number | np.ndarray | jax.Array):
+        return {path: value}
+    parts: dict[str, Any] = {}
     if isinstance(value, dict | list | tuple | deque):
-        return [found for item in (value.values() if isinstance(value, dict) else value) for found in _tracers(item)]
-    return [id(value)] if isinstance(value, jax.core.Tracer) else []
+        parts = {f"[{key!r}]": x for key, x in (value.items() if isinstance(value, dict) else enumerate(value))}
+    elif is_users(type(value).__module__) or inspect.isfunction(value):
+        names = [*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())]
+        parts = {f".{name}": getattr(value, name, None) for name in names}
+    found = (_attributes(part, path + name, depth - 1) for name, part in parts.items()) if depth else ()
+    return {key: x for some in found for key, x in some.items()}
+
+
+def _differs(a: Any, b: Any) -> bool:
+    return a is not b and (any(isinstance(x, jax.core.Tracer) for x in (a, b)) or not np.array_equal(a, b))

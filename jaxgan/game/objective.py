@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxgan.errors import require, suggest
-from jaxgan.game.checks import keeping_no_state
+from jaxgan.game.checks import call_without_state
 from jaxgan.game.forward import forward
 from jaxgan.game.phases import ADVERSARIAL, PLAYERS, Phase
 from jaxgan.game.players import Batch, Game, State, Tree
@@ -56,8 +56,8 @@ def objective(
 
     for label in filter(chosen.__contains__, terms):
         owner, own = f"The {name}'s term {label}", with_key(record, derive(key, name, label))
-        with keeping_no_state(owner, terms[label]):
-            values[label] = terms[label](own, states[label]) if label in states else terms[label](own)
+        arguments = (own, states[label]) if label in states else (own,)
+        values[label] = call_without_state(owner, terms[label], partial(terms[label], *arguments))
         if label in states:
             require(_is_pair(values[label]), f"{owner} has an init, so it must return a pair: (value, state).")
             values[label], new = values[label]
@@ -107,8 +107,8 @@ def forward_pass(
     def discriminate(x: Array, key: Array, labels: Array | None) -> tuple[Outputs, Tree]:
         if game.augment is not None:
             keys = shard.keys(derive(key, "augment"), len(x))
-            with keeping_no_state("augment", game.augment):
-                x = jax.vmap(game.augmented, (0, 0, None))(keys, x, augment_probability(game, state))
+            augment = partial(jax.vmap(game.augmented, (0, 0, None)), keys, x, augment_probability(game, state))
+            x = call_without_state("augment", game.augment, augment)
         output, stats = run("discriminator", key, x, labels)
         return heads(output, len(x)), stats
 
@@ -170,8 +170,7 @@ def _all_logits(record: Record) -> tuple[Array, Array]:
 
 
 def _adversarial(game: Game, name: str, record: Record) -> dict[str, Array]:
-    with keeping_no_state("loss", game.loss):
-        losses = game.loss(*_all_logits(record))
+    losses = call_without_state("loss", game.loss, partial(game.loss, *_all_logits(record)))
     require(_is_pair(losses), "loss must return a pair: the generator's loss and the discriminator's.")
     loss = losses[PLAYERS.index(name)]
     return loss if isinstance(loss, dict) else {ADVERSARIAL: loss}

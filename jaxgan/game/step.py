@@ -100,19 +100,19 @@ def train_step(
             differentiate = partial(_gradient, name, game, phase, state, inputs, key, shard)
             gradient, outcome = shard.average(for_this_backend(differentiate, state))
             player, held = getattr(game, name), getattr(state, name)
-            optimizer = _optimizer(player)
+            optimizer = getattr(unbuilt, name).optimizer
             if phase.lazy_updates and name == "discriminator":
                 ratio = 1 / (1 + phase.lazy_updates)
-                optimizer = corrected_for_lazy_terms(unbuilt.discriminator.optimizer, held.optimizer, state.step, ratio)
-            updates, moments = optimizer.update(gradient, held.optimizer, held.params)
+                optimizer = corrected_for_lazy_terms(optimizer, held.optimizer, state.step, ratio)
+            updates, moments = build(optimizer, state.step).update(gradient, held.optimizer, held.params)
             params = player.clipped(optax.apply_updates(held.params, updates))
             updated[name] = PlayerState(params, outcome.stats, moments, outcome.terms)
             values[name] |= outcome.values
             metrics |= {f"{name}/{label}": value for label, value in values[name].items()}
             metrics[f"{name}/loss"] = player.loss(values[name])
             metrics[f"{name}/gradient_norm"] = norm(gradient)
-            if (rate := learning_rate(optimizer, held.optimizer, moments)) is not None and jnp.ndim(rate) == 0:
-                metrics[f"{name}/learning_rate"] = jnp.asarray(rate, float)
+            if (rate := learning_rate(optimizer, state.step, held.optimizer, moments)) is not None:
+                metrics[f"{name}/learning_rate"] = jnp.asarray(rate, float).mean()
             if game.adaptive and outcome.sureness is not None:
                 updated["augment_probability"] = game.adaptive.moved(augment_probability(game, state), outcome.sureness)
                 metrics["augment/sureness"] = outcome.sureness

@@ -25,9 +25,9 @@ from jaxgan.game.players import Batch, State
 from jaxgan.game.shard import Shard
 from jaxgan.game.step import draw_inputs
 from jaxgan.run.experiment import Experiment
-from jaxgan.settings import build, has_schedule
+from jaxgan.settings import build, children, has_schedule
 
-_PROBES, _NEVER = 1_000, 2**30
+_PROBES, _LATER = 1_000, np.geomspace(1, 2**30, 64).astype(int)
 _ROUNDING = 2e-7  # of its largest value, is what float32 may leave of a rate that has reached 0
 
 
@@ -60,36 +60,42 @@ def check_rates(experiment: Experiment) -> None:
 
 
 def _check_rate(rates_at: Callable[[Any], np.ndarray], steps: np.ndarray, player: str, total: int) -> None:
-    *found, final = rates_at(steps)
-    rates, rounding = np.array(found), _ROUNDING * np.abs(found).max()
+    rates, later = np.split(rates_at(steps), [len(steps)])
+    rounding = _ROUNDING * abs(rates).max()
     require(rates.min() >= -rounding, f"The {player}'s learning rate is negative: {rates.min():g}.")
-    zero = final if 0 < final <= rounding else 0
-    if rates[-1] <= zero < rates.max():
+    zero = later[-1] if 0 < later[-1] <= rounding else 0
+    if max(rates[-1], *later) <= zero < rates.max():
         start = steps[np.flatnonzero(rates > zero)[-1]]
         end = start + bisect_left(range(start, steps[-1]), True, key=lambda step: rates_at([step])[0] <= zero)
         raise InputError(
             f"The {player}'s learning rate is 0 from step {end:,} on, so it would not learn in the rest of "
-            f"steps={total}.\nLengthen its schedule. To train a finished run on, give it as start_from."
+            f"steps={total}.\nGive a new run a longer schedule. It can take a finished run as its start_from."
         )
 
 
 def _rates(experiment: Experiment, player: str, steps: Any) -> np.ndarray:
-    """The rate at each of these steps, and then the one at which its schedule ends."""
+    """The rate at each of these steps, and then at some later ones, since a schedule may come back from 0."""
     optimizer = getattr(experiment, player).optimizer
 
     def rate(step: Any, count: Any) -> Any:
-        built = build(optimizer, step)
-        schedule = rate_schedule(built) if hasattr(built, "update") else None
-        return schedule(count) if schedule else 1.0
+        if schedule := rate_schedule(optimizer, step):
+            return schedule(count)
+        # The user's own function probably hands its argument on.
+        given = (
+            build(children(optimizer)["learning_rate"].value, step) if "learning_rate" in children(optimizer) else None
+        )
+        return 1.0 if given is None else given(count) if callable(given) else given
 
     def rates(counts: Any) -> np.ndarray:
-        return np.asarray(compiled(*(np.array([*x, _NEVER], np.int32) for x in (steps, counts))))
+        return np.asarray(
+            compiled(*(np.array([*x, *(x[-1] + _LATER)]).clip(max=2**30).astype(np.int32) for x in (steps, counts)))
+        )
 
     compiled = jax.jit(jax.vmap(rate))
     if has_schedule(optimizer):
         return rates(steps)
-    if isinstance(first := rate(0, np.int32(0)), float) and first == rate(0, np.int32(_NEVER)):
-        return np.full(len(steps) + 1, first)
+    if isinstance(first := rate(0, np.int32(0)), int | float) and first == rate(0, np.int32(2**30)):
+        return np.full(len(steps) + len(_LATER), first)
     # An optax schedule counts the player's updates, of which a step may have several.
     if (usual := rates(steps))[-1] > _ROUNDING * usual.max():  # it never runs out, so they need not be counted
         return usual

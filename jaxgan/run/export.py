@@ -91,7 +91,8 @@ def _shareable(run: Run) -> dict[str, Any]:
     """The settings, less what closures have captured, and less any text that could name a file or a folder."""
     values, shared = {entry.path: entry.value for entry in walk(run.experiment)}, {}
     for path, recorded in run.settings.items():
-        if "<" in path or path not in values:
+        parent = path.rpartition(".")[0]  # whose keys, if it is a dict, may be what kept it out
+        if "<" in path or path not in values or (parent and parent not in shared):
             continue
         value, texts = values[path], re.findall(r'"(.*?)"', json.dumps(recorded))
         if path == "data":

@@ -87,8 +87,9 @@ def mention_environment(config: Config) -> None:
 
 
 def is_finished(folder: RunFolder, config: Config, step: int) -> bool:
-    """The grid is the last thing that a step writes."""
-    return step == config["settings"]["steps"] and folder.grid(step).exists()
+    """The grid is the last thing that a step writes. Where the checkpoints are gone, a snapshot is proof enough."""
+    has_only_snapshot = step in snapshots.steps(folder.snapshots) and not checkpoints.steps(folder.checkpoints)
+    return step == config["settings"]["steps"] and (folder.grid(step).exists() or has_only_snapshot)
 
 
 def check_nothing_is_lost(folder: RunFolder, config: Config, checkpoint: Checkpoint | None) -> None:
@@ -101,12 +102,20 @@ def check_nothing_is_lost(folder: RunFolder, config: Config, checkpoint: Checkpo
             f"{folder.path} was trained for {logged:,} steps, and its checkpoints are gone, so it cannot go on.\n"
             "Put them back, or choose another --workdir.",
         )
-    elif logged > checkpoint.step + every:
+    step = checkpoint.step if checkpoint else 0
+    if logged > step + every or (not checkpoint and logged == config["settings"]["steps"]):
         with files.writing(copy := log.with_name(f"metrics.to_step_{logged}.jsonl")):
             shutil.copyfile(log, copy)
-        warn(f"With no later checkpoint, the log goes back to step {checkpoint.step}. All of it is in {copy}.")
-    elif logged < (due := _logged_by(checkpoint, config)):
+        warn(f"With no later checkpoint, the log goes back to step {step}. All of it is in {copy}.")
+    elif checkpoint and logged < (due := _logged_by(checkpoint, config)):
         warn(f"{log} was cut short: it has lost its rows after step {logged}, up to step {due}.")
+
+
+def set_aside_after(folder: RunFolder, step: int) -> None:
+    """The grids and snapshots that the earlier code made past this step are no longer the run's own."""
+    for path in [*folder.samples.glob("*.png"), *folder.snapshots.glob("*.npz")]:
+        if path.stem.isdecimal() and int(path.stem) > step:
+            path.replace(path.with_stem(f"{path.stem}.other_code"))
 
 
 def _logged_by(checkpoint: Checkpoint, config: Config) -> int:

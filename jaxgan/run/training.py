@@ -129,6 +129,8 @@ def _lead(experiment: Experiment, dataset: Dataset, code: Code, folder: RunFolde
         _claim(folder, experiment, dataset, source, kept)
         if code.may_change:
             (folder.path / "diverged.json").unlink(missing_ok=True)
+            if not loop.step or any(change["step"] == loop.step and change["changes"] for change in history):
+                resuming.set_aside_after(folder, loop.step)
         if transfer:
             files.write_json(folder.transfer, transfer)
         checkpoints.set_aside_after(folder.checkpoints, loop.step)

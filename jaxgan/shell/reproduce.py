@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -70,16 +70,22 @@ def redraw(name: str, workdir: str | Path) -> None:
     (paper, named), workdir = _find(name), Path(workdir).expanduser()
     saved = [key for key in named if _numbers_path(workdir, paper, key).is_file()]
     require(saved, f"{workdir} holds no numbers of {name}. Run `jaxgan reproduce {name}` with that --workdir.")
+    output = partial(outputs.output, command="reproduce", in_own_folder=True)
     with files.writing(workdir), filelock.FileLock(workdir / f".{paper}.lock"):
         for key in saved:
             numbers, _ = _read(_numbers_path(workdir, paper, key))
             for ending, figure in (named[key].draw(numbers) if numbers else {}).items():
-                figures.save(figure, path := workdir / f"{paper}_{key}_{ending}")
+                with output(path := workdir / f"{paper}_{key}_{ending}"):
+                    figures.save(figure, path)
                 say(f"Figure: {path}")
         results = {key: _result(part, _numbers_path(workdir, paper, key)) for key, part in _find(paper)[1].items()}
         table = {"paper": paper, "title": bundled.headline(bundled.bundled("papers")[paper]), "parts": results}
-        files.write(workdir / f"{paper}.json", json.dumps(table, indent=2, allow_nan=False).encode() + b"\n")
-        files.write(workdir / f"{paper}.md", markdown(table).encode())
+        for ending, text in {
+            "json": json.dumps(table, indent=2, allow_nan=False) + "\n",
+            "md": markdown(table),
+        }.items():
+            with output(path := workdir / f"{paper}.{ending}"):
+                files.write(path, text.encode())
     say(f"Table: {workdir / f'{paper}.md'}")
 
 
@@ -91,7 +97,7 @@ def _claim(workdir: Path, paper: str) -> None:
     require(
         is_ours or not taken, f"{workdir} holds {', '.join(taken)}, which would be replaced. Choose another --workdir."
     )
-    if not workdir.exists():
+    if not any(workdir.glob("*")):
         files.write(workdir / outputs.FIGURES, b"")  # so that its figures are never read as data
 
 
