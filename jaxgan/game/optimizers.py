@@ -21,7 +21,7 @@ def rate_schedule(optimizer: Any, step: Any) -> Callable[[Any], Any] | None:
 
     Unless it is an argument of one of optax's own, it is read from optax's closures: the product of a chain's scalings.
     """
-    if isinstance(optimizer, Call) and getattr(optimizer.func, "__module__", "").startswith("optax."):
+    if isinstance(optimizer, Call) and str(getattr(optimizer.func, "__module__", "")).startswith("optax."):
         rate = (
             build(children(optimizer)["learning_rate"].value, step) if "learning_rate" in children(optimizer) else None
         )
@@ -63,7 +63,11 @@ def corrected_for_lazy_terms(optimizer: Any, state: optax.OptState, step: Array,
 
 def _links(update: Any) -> list[Any]:
     """The update functions that a gradient passes through. Empty if one is not optax's own, or if the way forks."""
-    if not inspect.isfunction(update) or not update.__module__.startswith("optax.") or "contrib" in update.__module__:
+    if (
+        not inspect.isfunction(update)
+        or not str(update.__module__).startswith("optax.")
+        or "contrib" in update.__module__
+    ):
         return []
     held = inspect.getclosurevars(update).nonlocals
     wrapped = [inner.update for inner in _parts(held, (optax.GradientTransformation, optax.MultiSteps))]
