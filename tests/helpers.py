@@ -14,6 +14,7 @@ import numpy as np
 
 from jaxgan.data.spec import DataSpec
 from jaxgan.run import checkpoints
+from jaxgan.shell.sources import ExperimentFile
 
 
 def load(data, **settings):
@@ -25,6 +26,10 @@ def few_digits(count, step=1):
     digits = load("mnist_5k")
     np.savez("digits.npz", images=digits.examples[:count, ::step, ::step], labels=digits.labels[:count])
     return "digits.npz"
+
+
+def execute(path, overrides=()):
+    return ExperimentFile(path).load(overrides)
 
 
 def edit(path, old, new):

@@ -10,11 +10,10 @@ from pathlib import Path
 import least as least_module
 import numpy as np
 import pytest
-from helpers import contents, edit, finish, new_python
+from helpers import contents, edit, execute, finish, new_python
 
 import jaxgan
 from jaxgan.run import fingerprint, source
-from jaxgan.shell.sources import execute
 from jaxgan.shell.transcribe import transcribed
 
 PARTS = '''

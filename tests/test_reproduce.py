@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import execute
 from jaxgan.experiments.papers import (
     Trial,
     closest,
@@ -24,7 +25,6 @@ import jaxgan
 from jaxgan import figures, pictures
 from jaxgan.shell import reproduce
 from jaxgan.shell.bundled import bundled
-from jaxgan.shell.sources import execute
 
 FEW_DIGITS = ["data=mnist_5k", "split=train[:300]"]
 

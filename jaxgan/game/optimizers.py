@@ -21,17 +21,21 @@ def rate_schedule(optimizer: Any, step: Any) -> Callable[[Any], Any] | None:
 
     Unless it is an argument of one of optax's own, it is read from optax's closures: the product of a chain's scalings.
     """
-    if isinstance(optimizer, Call) and str(getattr(optimizer.func, "__module__", "")).startswith("optax."):
-        rate = (
-            build(children(optimizer)["learning_rate"].value, step) if "learning_rate" in children(optimizer) else None
-        )
-        if rate is not None:
-            return rate if callable(rate) else lambda count: rate
+    is_optaxs = isinstance(optimizer, Call) and str(getattr(optimizer.func, "__module__", "")).startswith("optax.")
+    if is_optaxs and (schedule := rate_argument(optimizer, step)):
+        return schedule
     held = [inspect.getclosurevars(link).nonlocals for link in _links(getattr(build(optimizer, step), "update", None))]
     factors = [found[name] for found in held for name in ("step_size", "step_size_fn") if name in found]
     if all(isinstance(factor, int | float) and abs(factor) == 1 for factor in factors):  # which only set the sign
         return None
     return lambda count: -math.prod(factor(count) if callable(factor) else factor for factor in factors)
+
+
+def rate_argument(optimizer: Any, step: Any) -> Callable[[Any], Any] | None:
+    """The optimiser's argument `learning_rate` at this step, as a function of the updates done, if it has one."""
+    setting = children(optimizer).get("learning_rate")
+    rate = build(setting.value, step) if setting else None
+    return rate if rate is None or callable(rate) else lambda count: rate
 
 
 def learning_rate(optimizer: Any, step: Array, before: optax.OptState, after: optax.OptState) -> Any:

@@ -108,11 +108,22 @@ def save(
 
 def restore(folder: Path) -> Checkpoint | None:
     """The newest checkpoint that is whole, with a warning for each newer one. None if none was ever saved."""
+    checkpoint = _newest_whole(folder)
+    return _read(checkpoint) if checkpoint else None
+
+
+def newest_source(folder: Path) -> Any:
+    """The source of the checkpoint that `restore` gives, without restoring its arrays."""
+    checkpoint = _newest_whole(folder)
+    return _contents(checkpoint)["source"] if checkpoint else None
+
+
+def _newest_whole(folder: Path) -> Path | None:
     saved = steps(folder)
     for step in reversed(saved):
         checkpoint = folder / str(step)
         if (damage := _damage(checkpoint)) is None:
-            return _read(checkpoint)
+            return checkpoint
         warn(f"The checkpoint {checkpoint} is damaged, and is passed over: {damage}.")
     require(not saved, f"Every checkpoint in {folder} is damaged. Restore one, or move them away to start afresh.")
     return None

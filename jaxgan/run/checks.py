@@ -19,13 +19,13 @@ from jaxgan.errors import InputError, require
 from jaxgan.game.checks import check_game
 from jaxgan.game.forward import forward
 from jaxgan.game.objective import forward_pass, with_key
-from jaxgan.game.optimizers import rate_schedule
+from jaxgan.game.optimizers import rate_argument, rate_schedule
 from jaxgan.game.phases import PLAYERS, Phase
 from jaxgan.game.players import Batch, State
 from jaxgan.game.shard import Shard
 from jaxgan.game.step import draw_inputs
 from jaxgan.run.experiment import Experiment
-from jaxgan.settings import build, children, has_schedule
+from jaxgan.settings import build, has_schedule
 
 _PROBES, _LATER = 1_000, np.geomspace(1, 2**30, 64).astype(int)
 _ROUNDING = 2e-7  # of its largest value, is what float32 may leave of a rate that has reached 0
@@ -78,13 +78,9 @@ def _rates(experiment: Experiment, player: str, steps: Any) -> np.ndarray:
     optimizer = getattr(experiment, player).optimizer
 
     def rate(step: Any, count: Any) -> Any:
-        if schedule := rate_schedule(optimizer, step):
-            return schedule(count)
         # The user's own function probably hands its argument on.
-        given = (
-            build(children(optimizer)["learning_rate"].value, step) if "learning_rate" in children(optimizer) else None
-        )
-        return 1.0 if given is None else given(count) if callable(given) else given
+        schedule = rate_schedule(optimizer, step) or rate_argument(optimizer, step)
+        return schedule(count) if schedule else 1.0
 
     def rates(counts: Any) -> np.ndarray:
         return np.asarray(

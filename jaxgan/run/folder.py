@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import psutil
 
 from jaxgan import files
 from jaxgan.data.dataset import Summary
@@ -44,8 +45,6 @@ class RunFolder:
     def path(self) -> Path:
         """Follows a folder that is renamed during training, by the lock that is open in it."""
         if self._lock and not self._holds_lock(self._path):
-            import psutil
-
             places = (Path(file.path).parent for file in psutil.Process().open_files())
             moved = next(filter(self._holds_lock, places), None)
             require(moved, f"{self._path} was deleted, or moved to another disk, while it was being trained.")

@@ -56,11 +56,15 @@ def headline(dataset: Dataset, workdir: Path) -> str:
 
 def examined(experiment: Experiment, dataset: Dataset, folder: RunFolder) -> Config:
     """The folder's config, which is empty if it is free. Refuses another run."""
-    is_the_data = experiment.data_path and Path(experiment.data_path).resolve() == folder.path.resolve()
-    require(not is_the_data, f"{folder.path} is the data itself. Choose another --workdir, which may be inside it.")
+    check_is_not_the_data(experiment, folder.path)
     if before := resuming.earlier_config(folder):
         resuming.check_is_same_run(folder, before, list(describe(experiment)), dataset.summary)
     return before
+
+
+def check_is_not_the_data(experiment: Experiment, workdir: Path) -> None:
+    is_the_data = experiment.data_path and Path(experiment.data_path).resolve() == workdir.resolve()
+    require(not is_the_data, f"{workdir} is the data itself. Choose another --workdir, which may be inside it.")
 
 
 def check_can_work(experiment: Experiment, before: Config) -> None:

@@ -77,10 +77,6 @@ class ExperimentFile:
         return Loaded(experiment, source, self._modules, code)
 
 
-def execute(path: Path, overrides: Sequence[str] = ()) -> Loaded:
-    return ExperimentFile(path).load(overrides)
-
-
 def execute_stored(source: Source, run: Path) -> ExperimentFile:
     try:
         return ExperimentFile(source)

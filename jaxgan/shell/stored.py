@@ -70,8 +70,8 @@ def experiment_file(path: Path) -> ExperimentFile:
 
 def latest_source(folder: RunFolder) -> Reference:
     """The code that trained the newest weights, with the latest overrides if it has not changed since."""
-    latest, checkpoint = folder.read_config()["source"], checkpoints.restore(folder.checkpoints)
-    return latest if checkpoint is None or checkpoint.source["folder"] == latest["folder"] else checkpoint.source
+    latest, trained = folder.read_config()["source"], checkpoints.newest_source(folder.checkpoints)
+    return latest if trained is None or trained["folder"] == latest["folder"] else trained
 
 
 def code_changes(folder: RunFolder, trained: Reference, now: Loaded, may_change: bool, trust: bool) -> list[str]:

@@ -155,8 +155,7 @@ def _check(runs: list[_Planned], workdir: Path, allow_code_change: bool, trust: 
                             experiment.reference(experiment.evaluation.split, dataset.summary)
             except InputError as error:
                 raise InputError(f"{run.label}: {error}") from error.__cause__
-            is_the_data = experiment.data_path and Path(experiment.data_path).resolve() == workdir.resolve()
-            require(not is_the_data, f"{workdir} is the data itself. Choose another --workdir, which may be inside it.")
+            training.check_is_not_the_data(experiment, workdir)
 
 
 def _code(runs: list[_Planned], workdir: Path, may_change: bool) -> fingerprint.Fingerprint:
