@@ -16,7 +16,7 @@ from PIL import ImageFilter
 from jaxgan.data.dataset import Dataset
 from jaxgan.data.spec import DataSpec
 from jaxgan.metrics import KID, Coverage, Density, Evaluation, Frechet, Precision, Recall
-from jaxgan.pictures import to_pillow
+from jaxgan.plots.pictures import to_pillow
 
 COUNT = 2_000
 METRICS = (Frechet(), KID(), Precision(), Recall(), Density(), Coverage())

@@ -17,10 +17,10 @@ from flax.traverse_util import flatten_dict
 from jax import Array
 from tqdm import trange
 
-from jaxgan import files
 from jaxgan.data.dataset import Dataset
 from jaxgan.data.spec import DataSpec
 from jaxgan.metrics.digits import SIDE, Classifier, classify
+from jaxgan.system import files
 
 BATCH_SIZE, SHIFT = 128, 1
 

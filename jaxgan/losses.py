@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.nn import relu, softplus
 
+from jaxgan.config.schedules import Scalar, known_values
 from jaxgan.errors import require
-from jaxgan.schedules import Scalar, known_values
 
 __all__ = ["hinge", "least_squares", "minimax", "non_saturating", "relativistic", "relativistic_average", "wasserstein"]
 

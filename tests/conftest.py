@@ -11,7 +11,7 @@ from hypothesis import settings
 
 import jaxgan
 from jaxgan.data import named
-from jaxgan.shell import commands, process
+from jaxgan.shell import commands, process_setup
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -60,11 +60,11 @@ def shared_cache(tmp_path_factory, pytestconfig):
 @pytest.fixture(autouse=True, scope="session")
 def thrifty():
     """The commands give memory and programs back as they go, which would cost every later test in this process."""
-    process._keep_freed_memory()
+    process_setup._keep_freed_memory()
     gc.freeze()
     gc.set_threshold(100_000, 50, 50)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(process, "keep_the_heap_small", lambda: None)
+        patch.setattr(process_setup, "keep_the_heap_small", lambda: None)
         patch.setattr(jax, "clear_caches", lambda: None)
         yield
     gc.freeze()  # or pytest would spend seconds on collecting at the end

@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxgan.data.spec import DataSpec
 from jaxgan.run import checkpoints
-from jaxgan.shell.sources import ExperimentFile
+from jaxgan.shell.experiment_file import ExperimentFile
 
 
 def load(data, **settings):

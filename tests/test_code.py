@@ -13,7 +13,8 @@ import pytest
 from helpers import contents, edit, execute, finish, new_python
 
 import jaxgan
-from jaxgan.run import fingerprint, source
+from jaxgan.config import fingerprint
+from jaxgan.run import source
 from jaxgan.shell.transcribe import transcribed
 
 PARTS = '''

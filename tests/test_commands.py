@@ -26,7 +26,7 @@ def test_list_names_the_experiments_without_importing_jax():
 def test_compilations_are_cached_and_an_entry_that_was_cut_short_is_made_again(monkeypatch):
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR", raising=False)
     monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    code = "from jaxgan.shell import process; process.tune(); import jax; jax.jit(lambda: 1 + jax.numpy.ones(2))()"
+    code = "from jaxgan.shell.process_setup import tune; tune(); import jax; jax.jit(lambda: 1 + jax.numpy.ones(2))()"
     finish(new_python("-c", code))
     (entry,) = Path(os.environ["JAXGAN_CACHE"]).glob("compiled/*/*-cache")
     entry.write_bytes(entry.read_bytes()[:50])

@@ -23,7 +23,7 @@ from PIL import Image, ImageCms
 from jaxgan import InputError
 from jaxgan.data import convert, decode, trees
 from jaxgan.data.decode import decode_all
-from jaxgan.files import cache_root
+from jaxgan.system.files import cache_root
 
 NOISE = np.random.RandomState(0).randint(0, 256, (8, 12, 3), "uint8")
 RAMP = np.tile(np.arange(256, dtype="uint8"), (2, 1))

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from helpers import load
 
-from jaxgan import InputError, pictures
+from jaxgan import InputError
 from jaxgan.data import decode
 from jaxgan.data.spec import DataSpec
+from jaxgan.plots import pictures
 
 IMAGES = np.arange(50, dtype="uint8").repeat(36).reshape(50, 6, 6, 1) * 5
 

@@ -22,7 +22,7 @@ from jaxgan.data import named
 from jaxgan.data.formats import read_idx
 from jaxgan.data.order import stream_rows
 from jaxgan.data.trees import File
-from jaxgan.files import cache_root
+from jaxgan.system.files import cache_root
 
 RANDOM = np.random.RandomState(0)
 DIGITS = {split: RANDOM.randint(0, 256, (count, 6, 5), "uint8") for split, count in (("train", 7), ("test", 3))}

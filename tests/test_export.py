@@ -16,7 +16,7 @@ from safetensors.numpy import load_file
 
 import jaxgan
 from jaxgan.run import checkpoints
-from jaxgan.run.export import FORMAT
+from jaxgan.sampling.export import FORMAT
 
 # The example in docs/exports.md, where importing anything else of ours or of Flax's fails.
 ALONE = """

@@ -15,11 +15,12 @@ from huggingface_hub import constants, try_to_load_from_cache
 
 from jaxgan import InputError
 from jaxgan.data import named
-from jaxgan.files import cache_root
-from jaxgan.metrics import inception, inception_network
+from jaxgan.metrics import inception
 from jaxgan.metrics.dinov2 import DINOv2
 from jaxgan.metrics.inception import Inception
-from jaxgan.metrics.pretrained import with_weights
+from jaxgan.pretrained.inception import resize
+from jaxgan.pretrained.weights import with_weights
+from jaxgan.system.files import cache_root
 
 with np.load(references.PATH) as kept:
     EXPECTED = dict(kept)
@@ -60,7 +61,7 @@ def test_inception_agrees_with_torch_fidelity():
 
 @pytest.mark.parametrize("size", references.SIZES)
 def test_the_resize_is_that_of_tensorflow_1(size):
-    found = np.asarray(inception_network.resize(references.image(*size, 1)))
+    found = np.asarray(resize(references.image(*size, 1)))
     expected = EXPECTED["resized_{}x{}".format(*size)].repeat(3, axis=-1)
     np.testing.assert_allclose(found[references.PROBES], expected, rtol=0, atol=1e-4)
 

@@ -10,7 +10,8 @@ import pytest
 from helpers import edit
 
 import jaxgan
-from jaxgan.run import checkpoints, events, export, folder
+from jaxgan.run import checkpoints, folder, tensorboard
+from jaxgan.sampling import export
 
 FORMATS = Path(__file__).with_name("formats")
 
@@ -59,7 +60,7 @@ def test_a_run_of_format_1_outlives_the_bundled_experiments_and_goes_on_as_it_wo
 def test_a_run_of_format_1_that_was_trained_in_its_folder_needs_no_trust(cli):
     shutil.copytree(FORMATS / "1", "run")
     time.sleep(0.02)
-    Path("run", events.NAME).write_bytes(events.record({"step": 5}))  # as the last thing that training logs
+    Path("run", tensorboard.NAME).write_bytes(tensorboard.record({"step": 5}))  # as the last thing that training logs
     file = shutil.copy(next(Path("run").glob("source/*/tiny.py")), ".")
     cli("train", file, "conditional=True", "steps=6", "--workdir", "run")
     assert jaxgan.load("run", checkpoint=5).step == 5

@@ -30,7 +30,7 @@ from jaxgan.metrics import (
     StackedMNIST,
     protocol_differences,
 )
-from jaxgan.metrics.suiting import suited_features
+from jaxgan.metrics.default_features import suited_features
 
 IMAGES = np.random.RandomState(0).randint(0, 256, (303, 2, 2, 1), np.uint8)
 FAKES, REALS = IMAGES[:103] // 2, Dataset(IMAGES[103:])

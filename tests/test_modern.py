@@ -18,7 +18,7 @@ from test_step import D, G, Linear, Point, dirac, play, t_and_p
 import jaxgan
 from jaxgan import R1, R2, Adaptive, Alternating, Call, Coded, DiffAugment, InputError, Lazy, Player, Ramp
 from jaxgan.augmentations import blank, recolour, shift
-from jaxgan.settings import build
+from jaxgan.config.settings import build
 from jaxgan.shell.overrides import apply
 
 

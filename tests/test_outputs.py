@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from helpers import load
 
-from jaxgan import pictures
-from jaxgan.shell.save_samples import _save_array
+from jaxgan.plots import pictures
+from jaxgan.shell.sample import _save_array
 
 
 @pytest.fixture

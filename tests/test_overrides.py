@@ -12,8 +12,8 @@ from jaxgan.experiments.tfgan_mnist import experiment
 
 import jaxgan
 from jaxgan import InputError
-from jaxgan.description import describe, differences
-from jaxgan.settings import build
+from jaxgan.config.description import describe, differences
+from jaxgan.config.settings import build
 from jaxgan.shell.overrides import apply
 from jaxgan.shell.workdirs import default_workdir
 

@@ -13,7 +13,8 @@ from jaxgan.run import checkpoints, logs
 
 MODERN = Path(__file__).with_name("modern.py")
 COMMAND = """
-from jaxgan.run import devices, feed
+from jaxgan.training import stepper
+from jaxgan.training import feed
 from jaxgan.shell import commands
 {}
 commands.main()

@@ -17,9 +17,9 @@ from jaxgan.experiments import goodfellow_cifar10, goodfellow_mnist, quickdraw
 
 import jaxgan
 from jaxgan.run import checkpoints, logs
-from jaxgan.run.checks import check_settings
 from jaxgan.shell.bundled import bundled
 from jaxgan.shell.overrides import apply
+from jaxgan.training.checks import check_settings
 
 DIGIT = (28, 28, 1)
 

@@ -15,9 +15,10 @@ import tiny
 from test_step import Linear, Point, dirac
 
 import jaxgan
-from jaxgan import Alternating, Batch, Call, InputError, Player, Ramp, pictures
+from jaxgan import Alternating, Batch, Call, InputError, Player, Ramp
 from jaxgan.networks import ConvDiscriminator
-from jaxgan.run.checks import check_labels_are_used, check_rates
+from jaxgan.plots import pictures
+from jaxgan.training.checks import check_labels_are_used, check_rates
 
 SGD = optax.sgd(0.1)
 

@@ -22,7 +22,7 @@ from jaxgan.experiments.papers import (
 from PIL import Image
 
 import jaxgan
-from jaxgan import figures, pictures
+from jaxgan.plots import figures, pictures
 from jaxgan.shell import reproduce
 from jaxgan.shell.bundled import bundled
 

@@ -20,7 +20,9 @@ from hypothesis import strategies as st
 from tensorboardX.proto.event_pb2 import Event
 
 import jaxgan
-from jaxgan.run import checkpoints, feed, inference, logs, memory
+from jaxgan.run import checkpoints, logs
+from jaxgan.sampling import inference
+from jaxgan.training import feed, memory
 
 RUN = Path("my run [é]")
 

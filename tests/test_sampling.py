@@ -13,8 +13,8 @@ from helpers import finish, python
 from PIL import Image
 
 import jaxgan
-from jaxgan import pictures
-from jaxgan.run.inference import Inference, Weights, saved_weights
+from jaxgan.plots import pictures
+from jaxgan.sampling.inference import Inference, Weights, saved_weights
 
 
 @pytest.fixture(scope="module")

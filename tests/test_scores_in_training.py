@@ -83,7 +83,7 @@ def test_scores_of_another_protocol_are_ranked_apart_and_the_old_best_stays():
 
 
 def test_a_stop_while_scoring_loses_no_score(monkeypatch):
-    chunks, calls = jaxgan.run.sampling.Sampler.chunks, []
+    chunks, calls = jaxgan.sampling.sampler.Sampler.chunks, []
 
     def interrupted(*args):
         calls.append(1)
@@ -91,7 +91,7 @@ def test_a_stop_while_scoring_loses_no_score(monkeypatch):
             os.kill(os.getpid(), signal.SIGTERM)
         return chunks(*args)
 
-    monkeypatch.setattr(jaxgan.run.sampling.Sampler, "chunks", interrupted)
+    monkeypatch.setattr(jaxgan.sampling.sampler.Sampler, "chunks", interrupted)
     with pytest.raises(jaxgan.Stopped, match="saved at step 8"):
         jaxgan.train(scored(Frechet()), "run")
     assert outcome(jaxgan.train(scored(Frechet()), "run").path) == outcome(jaxgan.train(scored(Frechet()), "b").path)

@@ -42,7 +42,7 @@ def test_stopped_and_killed_runs_end_as_one_that_never_was(least, cli):
     assert "saved at step 80" in signalled("jaxgan.run.checkpoints", "_checksum", signal.SIGINT, nth=2)
     signalled("jaxgan.run.checkpoints", "_checksum", signal.SIGKILL, nth=2)
     assert Path("run/checkpoints/partial").exists()
-    assert "saved at step 150" in signalled("jaxgan.run.inference:Inference", "calibrated", signal.SIGHUP)
+    assert "saved at step 150" in signalled("jaxgan.sampling.inference:Inference", "calibrated", signal.SIGHUP)
 
     for number, code in ((signal.SIGTERM, 75), (signal.SIGKILL, -9)):
         process = start(*train)

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import jaxgan
-from jaxgan import pictures
+from jaxgan.plots import pictures
 from jaxgan.run import checkpoints, snapshots
 
 

@@ -12,7 +12,7 @@ import tiny
 
 import jaxgan
 from jaxgan import L2, Alternating, Batch, GradientPenalty, InputError, Phase, Player, Simultaneous, losses
-from jaxgan.run.programs import pieces
+from jaxgan.training.programs import pieces
 
 D, G = Phase(discriminator=True), Phase(generator=True)
 

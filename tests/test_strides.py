@@ -13,13 +13,16 @@ from helpers import edit, outcome, saved_state
 
 import jaxgan
 from jaxgan.networks import ConvDiscriminator
-from jaxgan.run import checkpoints, compiling, devices, logs, loop
+from jaxgan.run import checkpoints, logs
+from jaxgan.system import xla
+from jaxgan.training import loop, stepper
+from jaxgan.training.stepper import Stepper
 
 CRITIC = ("updates.critic_steps=3", "checkpoint_every=100", "log_every=10")
 
 
 def repeat_up_to(monkeypatch, most):
-    monkeypatch.setattr(devices, "MOST_REPEATS", most)
+    monkeypatch.setattr(stepper, "MOST_REPEATS", most)
     monkeypatch.setattr(loop, "STRIDE_SECONDS", 1000)
 
 
@@ -58,7 +61,7 @@ def test_a_cpu_loops_unless_a_convolution_would_be_slow_there(monkeypatch, netwo
     experiment = replace(
         experiment, data="images.npy", discriminator=replace(experiment.discriminator, network=network)
     )
-    stepper = devices.Stepper(experiment, dataset := experiment.load_data())
+    stepper = Stepper(experiment, dataset := experiment.load_data())
     monkeypatch.setattr(stepper._compiler, "submit", lambda *_: None)
     ((_, kind),) = stepper.prepare(jax.eval_shape(lambda: experiment.initial_state(dataset, 0)), range(1))
     assert (kind.room > 1) == (loops or jax.default_backend() != "cpu")
@@ -104,6 +107,6 @@ def test_bfloat16_reaches_every_product_and_convolution():
     assert {eqn.invars[0].aval.dtype.name for eqn in products if eqn.outvars[0].aval.shape} == {"bfloat16"}
 
 
-@pytest.mark.parametrize("platform", compiling.FOR_STEPS)
+@pytest.mark.parametrize("platform", xla.FOR_STEPS)
 def test_xla_knows_every_option(platform):
-    assert jax.jit(lambda x: x + 1).lower(1).compile(compiling.FOR_STEPS[platform] | compiling.DETERMINISTIC)(1) == 2
+    assert jax.jit(lambda x: x + 1).lower(1).compile(xla.FOR_STEPS[platform] | xla.DETERMINISTIC)(1) == 2

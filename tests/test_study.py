@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import jaxgan
-from jaxgan import tables
+from jaxgan.plots import tables
 from jaxgan.run import logs
 from jaxgan.shell.sweep import _values
 

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxgan import InputError
-from jaxgan.metrics.torch_file import read_state_dict
+from jaxgan.pretrained.torch_file import read_state_dict
 
 with np.load(references.PATH) as kept:
     FILES = {name: kept[f"file_{name}"].tobytes() for name in ("zip", "stream")}

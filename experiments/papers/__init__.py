@@ -14,7 +14,7 @@ from PIL import Image
 from jaxgan import Diverged, Experiment, Run
 from jaxgan.run import logs
 from jaxgan.run.folder import RunFolder
-from jaxgan.run.sampling import GRID_SIDE
+from jaxgan.sampling.sampler import GRID_SIDE
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

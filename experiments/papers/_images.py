@@ -5,10 +5,11 @@ from jaxgan.experiments.papers import Numbers, Row
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from jaxgan import Run, figures
+from jaxgan import Run
+from jaxgan.config.settings import build
 from jaxgan.data.dataset import blocks
 from jaxgan.metrics import nearest
-from jaxgan.settings import build
+from jaxgan.plots import figures
 
 
 def samples(run: Run, rows: int, columns: int) -> np.ndarray:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from statistics import fmean
 from typing import Any
 
-from jaxgan import tables
+from jaxgan.plots import tables
 
 Json = dict[str, Any]
 

@@ -13,10 +13,11 @@ from jaxgan.experiments.papers import Numbers, Part, Row, Trial, _images, dcgan,
 from matplotlib.figure import Figure
 from optax.assignment import hungarian_algorithm
 
-from jaxgan import Coded, figures
+from jaxgan import Coded
 from jaxgan.errors import InputError
 from jaxgan.metrics import MNIST
 from jaxgan.metrics.extraction import extract
+from jaxgan.plots import figures
 
 COUNT, COLUMNS, REACH = 10_000, 9, 2  # the paper's figure goes to twice the range that was trained on
 

@@ -10,10 +10,10 @@ import numpy as np
 from jaxgan.experiments.papers import Numbers, Part, Row, Trial, _images
 from matplotlib.figure import Figure
 
-from jaxgan import figures
 from jaxgan.metrics import MNIST
+from jaxgan.metrics.default_features import suited_features
 from jaxgan.metrics.extraction import extract
-from jaxgan.metrics.suiting import suited_features
+from jaxgan.plots import figures
 
 CLASSES, PER_CLASS = 10, 1_000
 

@@ -17,8 +17,9 @@ from jaxgan.experiments.papers import Numbers, Part, Row, Trial, _images
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxgan import Experiment, Run, figures, load
+from jaxgan import Experiment, Run, load
 from jaxgan.metrics import parzen_likelihood
+from jaxgan.plots import figures
 
 MOMENTS = (20, 200, 400, 3_000)
 POINTS, ARROWS = 20_000, 15

@@ -11,7 +11,7 @@ from jaxgan.experiments.papers import Numbers, Part, Row, Trial
 from jaxgan.experiments.papers._images import tabulate_frechet
 from matplotlib.figure import Figure
 
-from jaxgan import figures
+from jaxgan.plots import figures
 
 EPOCHS = (*range(1, 160, 20), 160)
 

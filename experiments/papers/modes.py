@@ -13,9 +13,10 @@ from jaxgan.experiments.papers import Numbers, Part, Row, Trial, _images, seeds
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
-from jaxgan import Evaluation, figures
+from jaxgan import Evaluation
 from jaxgan.data.toys import MIXTURES
 from jaxgan.metrics import Modes, nearest
+from jaxgan.plots import figures
 
 SEEDS = 5
 CENTRES, DEVIATION = MIXTURES["gaussians25"]

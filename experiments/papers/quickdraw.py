@@ -11,7 +11,7 @@ from jaxgan.experiments.papers import Numbers, Part, Row, Trial
 from jaxgan.experiments.papers._images import neighbours, samples, tabulate_neighbours
 from matplotlib.figure import Figure
 
-from jaxgan import figures
+from jaxgan.plots import figures
 
 LOGGED = {
     "real_loss": "discriminator/real",

@@ -14,8 +14,9 @@ import numpy as np
 from jaxgan.experiments.papers import Numbers, Part, Row, Trial, _images
 from matplotlib.figure import Figure
 
-from jaxgan import Evaluation, Experiment, figures
+from jaxgan import Evaluation, Experiment
 from jaxgan.metrics import Coverage, DINOv2, FashionMNIST, Frechet, nearest
+from jaxgan.plots import figures
 
 METHODS = ("images", "dcgan")
 METRICS: dict = {"frechet": Frechet(), "coverage": Coverage()}

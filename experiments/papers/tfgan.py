@@ -13,7 +13,8 @@ from jaxgan.experiments.papers import Numbers, Part, Row, Trial, closest
 from jaxgan.experiments.papers._images import tabulate_frechet
 from matplotlib.figure import Figure
 
-from jaxgan import Experiment, figures
+from jaxgan import Experiment
+from jaxgan.plots import figures
 
 PLAYERS = {"generator": "generator", "critic": "discriminator"}
 

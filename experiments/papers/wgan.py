@@ -22,8 +22,9 @@ from jaxgan.experiments.papers._images import tabulate_frechet
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxgan import Experiment, figures
+from jaxgan import Experiment
 from jaxgan.metrics import Coverage, Evaluation, Modes, NearModes, Precision
+from jaxgan.plots import figures
 
 FILTER_STEPS = 101
 SEEDS, POINTS = 5, 2_500

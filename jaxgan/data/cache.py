@@ -12,7 +12,7 @@ from typing import IO, Any
 import filelock
 import numpy as np
 
-from jaxgan import files
+from jaxgan.system import files
 
 VERSION = 2  # raise it when the same files would decode to other pixels
 Facts = dict[str, Any]  # all of a data set but its examples, as JSON holds it

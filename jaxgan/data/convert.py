@@ -11,12 +11,12 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from jaxgan import files
 from jaxgan.data import cache
 from jaxgan.data.decode import Decoded, Size, decode_all, end_with, with_channels
 from jaxgan.data.source import Picture, Pictures
 from jaxgan.errors import require
-from jaxgan.progress import progress
+from jaxgan.system import files
+from jaxgan.system.console import progress
 
 USUAL_SIDE, LARGEST_KEPT_SIDE = 64, 128
 _SURVEYED, _THUMBNAIL = 64, (16, 16)

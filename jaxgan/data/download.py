@@ -4,8 +4,8 @@ import os
 import sys
 from pathlib import Path
 
-from jaxgan import files
 from jaxgan.errors import InputError
+from jaxgan.system import files
 
 
 def own_folder(family: str) -> Path:

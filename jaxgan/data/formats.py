@@ -10,12 +10,12 @@ from typing import Literal
 
 import numpy as np
 
-from jaxgan import files
 from jaxgan.data import cache
 from jaxgan.data.folders import SPLITS
 from jaxgan.data.source import Stored, check_split
 from jaxgan.data.trees import File, Name, Tree
 from jaxgan.errors import InputError, require
+from jaxgan.system import files
 
 MOST_IDX_BYTES = 16 * 2**30
 CIFAR_CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")

@@ -13,7 +13,7 @@ from jaxgan.data.convert import copy
 from jaxgan.data.dataset import Dataset
 from jaxgan.data.source import Picture, Pictures, Stored, check_split
 from jaxgan.errors import require
-from jaxgan.progress import progress
+from jaxgan.system.console import progress
 
 
 class Indexable(Protocol):

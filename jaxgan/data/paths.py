@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from jaxgan import outputs
 from jaxgan.data import trees
 from jaxgan.data.decode import SUFFIXES
 from jaxgan.data.folders import read_images
@@ -14,6 +13,7 @@ from jaxgan.data.formats import read_cifar, read_idx, read_named_arrays, read_np
 from jaxgan.data.source import Source, Stored
 from jaxgan.data.trees import File, Name, Tree
 from jaxgan.errors import InputError, require
+from jaxgan.system import outputs
 
 _IDX = r".*[-._]idx\d[-._]ubyte(\.gz)?"
 _MOST_PREVIEWS = 100

@@ -8,7 +8,6 @@ from typing import IO, Any
 
 import numpy as np
 
-from jaxgan import files
 from jaxgan.data import cache, named
 from jaxgan.data.dataset import Dataset, Summary
 from jaxgan.data.folders import PARTS, SPLITS
@@ -19,6 +18,7 @@ from jaxgan.data.source import Source
 from jaxgan.data.tfds import is_prepared, open_tfds
 from jaxgan.data.trees import damage_named
 from jaxgan.errors import InputError, require, suggest
+from jaxgan.system import files
 
 _MOST_NAMED = 20
 

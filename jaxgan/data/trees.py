@@ -13,8 +13,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from jaxgan import outputs
 from jaxgan.errors import InputError, require
+from jaxgan.system import outputs
 
 MOST_UNPACKED = 2 * 2**40
 ARCHIVES = (".zip", ".npz", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")

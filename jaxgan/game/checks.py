@@ -10,13 +10,13 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from jaxgan.description import is_users
+from jaxgan.config.description import is_users
+from jaxgan.config.settings import build
 from jaxgan.errors import require
 from jaxgan.game.adaptive import Adaptive
 from jaxgan.game.phases import Phase
 from jaxgan.game.players import SIGNATURES, Batch, Game, State
 from jaxgan.game.terms import R1, R2, GradientPenalty
-from jaxgan.settings import build
 
 
 def check_game(game: Game) -> None:

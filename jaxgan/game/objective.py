@@ -12,12 +12,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxgan.errors import require, suggest
+from jaxgan.game.apply import forward
 from jaxgan.game.checks import call_without_state
-from jaxgan.game.forward import forward
 from jaxgan.game.phases import ADVERSARIAL, PLAYERS, Phase
 from jaxgan.game.players import Batch, Game, State, Tree
-from jaxgan.game.shard import Shard, derive, is_float
 from jaxgan.game.terms import Outputs, Record
+from jaxgan.shard import Shard, fold_in, is_float
 
 
 class Inputs(NamedTuple):
@@ -55,7 +55,7 @@ def objective(
     values = {part: value for part, value in values.items() if ADVERSARIAL in chosen or part in chosen}
 
     for label in filter(chosen.__contains__, terms):
-        owner, own = f"The {name}'s term {label}", with_key(record, derive(key, name, label))
+        owner, own = f"The {name}'s term {label}", with_key(record, fold_in(key, name, label))
         arguments = (own, states[label]) if label in states else (own,)
         values[label] = call_without_state(owner, terms[label], partial(terms[label], *arguments))
         if label in states:
@@ -74,7 +74,7 @@ def objective(
 
 def with_key(record: Record, key: Array) -> Record:
     """The record as one term gets it: each of its calls of a network draws other noise, unless it gives a key."""
-    keys = (derive(key, "calls", number) for number in itertools.count())
+    keys = (fold_in(key, "calls", number) for number in itertools.count())
 
     def keyed(network: Callable[..., Any]) -> Callable[..., Any]:
         return lambda x, labels, key=None: network(x, labels, next(keys) if key is None else key)
@@ -106,14 +106,14 @@ def forward_pass(
 
     def discriminate(x: Array, key: Array, labels: Array | None) -> tuple[Outputs, Tree]:
         if game.augment is not None:
-            keys = shard.keys(derive(key, "augment"), len(x))
+            keys = shard.keys(fold_in(key, "augment"), len(x))
             augment = partial(jax.vmap(game.augmented, (0, 0, None)), keys, x, augment_probability(game, state))
             x = call_without_state("augment", game.augment, augment)
         output, stats = run("discriminator", key, x, labels)
         return heads(output, len(x)), stats
 
     def judge(real: Array, fake: Array) -> list[tuple[Outputs, Tree]]:
-        sides = [(real, derive(key, "real")), (fake, derive(key, "fake"))]
+        sides = [(real, fold_in(key, "real")), (fake, fold_in(key, "fake"))]
         if phase.discriminator is not True or phase.generator:
             return [discriminate(x, key, labels) for x, key in sides]
         # Both passes are needed, forward and back, so one product can serve them and read each weight once.

@@ -9,8 +9,8 @@ import jax
 import optax
 from jax import Array
 
+from jaxgan.config.settings import Call, build, children, replace
 from jaxgan.errors import require
-from jaxgan.settings import Call, build, children, replace
 
 _ADAM = ("learning_rate", "b1", "b2")
 _COUNTING = (optax.ScaleByScheduleState, optax.ScaleByAdamState)

@@ -11,11 +11,11 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from jaxgan.config.schedules import Scalar, known_values
+from jaxgan.config.settings import Call
 from jaxgan.errors import InputError, require
 from jaxgan.game.adaptive import Adaptive
 from jaxgan.game.phases import ADVERSARIAL, Alternating, Phase
-from jaxgan.schedules import Scalar, known_values
-from jaxgan.settings import Call
 
 Tree = Any
 SIGNATURES = {"generator": ("z", "labels", "shape", "train"), "discriminator": ("x", "labels", "train")}

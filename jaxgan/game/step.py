@@ -9,15 +9,15 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
+from jaxgan.config.settings import build, has_schedule
 from jaxgan.errors import require
 from jaxgan.game.checks import check_batch, check_batch_norm, check_game
-from jaxgan.game.gradients import for_this_backend, norm
 from jaxgan.game.objective import Inputs, Outcome, augment_probability, objective
 from jaxgan.game.optimizers import corrected_for_lazy_terms, learning_rate
 from jaxgan.game.phases import PLAYERS, Phase
 from jaxgan.game.players import Batch, Game, Player, PlayerState, State, Tree
-from jaxgan.game.shard import Shard, derive, is_float
-from jaxgan.settings import build, has_schedule
+from jaxgan.shard import Shard, fold_in, is_float
+from jaxgan.training.cpu_gradients import for_this_backend, norm
 
 Metrics = dict[str, Array]
 
@@ -37,11 +37,11 @@ def initial_state(game: Game, batch: Batch, seed: int | Array, mean: Array | Non
     scheduled = [name for name in PLAYERS if has_schedule(getattr(game, name).optimizer)]
     ema_weight = jnp.zeros(()) if has_schedule(game.ema) else None
     game = build(game, jnp.int32(0))
-    key = derive(jax.random.key(jnp.uint32(seed)), "init")
+    key = fold_in(jax.random.key(jnp.uint32(seed)), "init")
     z = jax.vmap(game.latent)(Shard().keys(key, len(batch.real)))
     mean = jnp.mean(batch.real, axis=0) if mean is None else mean
-    generator = _init_player(game.generator, derive(key, "generator"), mean, z, batch.labels, batch.real.shape[1:])
-    discriminator = _init_player(game.discriminator, derive(key, "discriminator"), mean, *batch)
+    generator = _init_player(game.generator, fold_in(key, "generator"), mean, z, batch.labels, batch.real.shape[1:])
+    discriminator = _init_player(game.discriminator, fold_in(key, "discriminator"), mean, *batch)
     ema = None if game.ema is None else generator.params
     probability = jnp.zeros(()) if game.adaptive else None
     state = State(jnp.uint32(seed), jnp.int32(0), jnp.int32(0), generator, discriminator, ema, probability, ema_weight)
@@ -91,7 +91,7 @@ def train_step(
     values: dict[str, Metrics] = {name: {} for name in PLAYERS}
     metrics: Metrics = {}
     for phase in phases:
-        key = derive(jax.random.key(state.seed), "train", state.step, state.phase)
+        key = fold_in(jax.random.key(state.seed), "train", state.step, state.phase)
         if phase.fresh:
             inputs = draw_inputs(game, next(unused), key, shard)
         check_batch_norm(state, phase, len(inputs.z) * shard.devices / game.microbatches)
@@ -127,9 +127,9 @@ def draw_inputs(game: Game, batch: Batch, key: Array, shard: Shard) -> Inputs:
     count = len(batch.real)
     if game.flip:
         require(batch.real.ndim == 4, "flip takes images, and the data is vectors. Set flip=False.")
-        mirrored = jax.vmap(jax.random.bernoulli)(shard.keys(derive(key, "flip"), count))
+        mirrored = jax.vmap(jax.random.bernoulli)(shard.keys(fold_in(key, "flip"), count))
         batch = batch._replace(real=jnp.where(mirrored[:, None, None, None], batch.real[:, :, ::-1], batch.real))
-    return Inputs(batch, jax.vmap(game.latent)(shard.keys(derive(key, "z"), count)), derive(key, "noise"))
+    return Inputs(batch, jax.vmap(game.latent)(shard.keys(fold_in(key, "z"), count)), fold_in(key, "noise"))
 
 
 def _gradient(

@@ -13,10 +13,10 @@ import optax
 from flax.traverse_util import flatten_dict
 from jax import Array
 
+from jaxgan.config.schedules import Scalar, known_values
 from jaxgan.errors import require, suggest
 from jaxgan.game.players import Tree
-from jaxgan.game.shard import Shard, derive
-from jaxgan.schedules import Scalar, known_values
+from jaxgan.shard import Shard, fold_in
 
 Outputs = dict[str, Array]  # the discriminator's: "logits", and any other heads that it has
 
@@ -52,7 +52,7 @@ class Record:
     @property
     def keys(self) -> Array:
         """One key for each example."""
-        return self.shard.keys(derive(self.key, "examples"), len(self.real))
+        return self.shard.keys(fold_in(self.key, "examples"), len(self.real))
 
     def mean(self, x: Array) -> Array:
         """The mean over the global batch or microbatch, along the first axis: for terms that couple the examples."""

@@ -1,6 +1,7 @@
 """Scores of generated samples, each with the protocol that gave it."""
 
 from jaxgan.metrics.classes import ClassifierScore, Mixture, ModeKL, Modes, NearModes
+from jaxgan.metrics.default_features import RawPixels
 from jaxgan.metrics.digits import MNIST, FashionMNIST, StackedMNIST
 from jaxgan.metrics.dinov2 import DINOv2
 from jaxgan.metrics.distances import KID, Frechet
@@ -9,7 +10,6 @@ from jaxgan.metrics.features import Extractor, Features
 from jaxgan.metrics.inception import Inception
 from jaxgan.metrics.neighbours import Coverage, Density, Precision, Recall, nearest
 from jaxgan.metrics.parzen import Parzen, parzen_likelihood
-from jaxgan.metrics.suiting import RawPixels
 
 __all__ = [
     "KID",

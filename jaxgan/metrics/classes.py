@@ -11,10 +11,10 @@ from jax.scipy.special import gammainc
 from jaxgan.data.dataset import Summary
 from jaxgan.data.toys import MIXTURES
 from jaxgan.errors import require
+from jaxgan.metrics.default_features import set_name
 from jaxgan.metrics.features import Features
 from jaxgan.metrics.metric import Measured, Metric, check_whole, warn_of_count
 from jaxgan.metrics.neighbours import nearest
-from jaxgan.metrics.suiting import set_name
 
 
 @dataclass(frozen=True)

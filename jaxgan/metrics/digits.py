@@ -17,7 +17,7 @@ from jax import Array
 
 from jaxgan.layers import Conv
 from jaxgan.metrics.features import Extractor, Features
-from jaxgan.metrics.pretrained import exactly
+from jaxgan.pretrained.weights import exactly
 
 SIDE, BATCH_SIZE = 28, 250
 

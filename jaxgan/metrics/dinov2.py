@@ -10,9 +10,9 @@ import numpy as np
 from PIL import Image
 
 from jaxgan.errors import InputError, require
-from jaxgan.metrics.dinov2_network import EPSILON, SIZE, VisionTransformer
 from jaxgan.metrics.features import Extractor, Features
-from jaxgan.metrics.pretrained import with_weights
+from jaxgan.pretrained.dinov2 import EPSILON, SIZE, VisionTransformer
+from jaxgan.pretrained.weights import with_weights
 
 FILES = ("config.json", "model.safetensors")
 _SIZES = ("hidden_size", "num_hidden_layers", "num_attention_heads", "mlp_ratio", "patch_size", "image_size")

@@ -8,7 +8,7 @@ import numpy as np
 from jaxgan.metrics.features import Features
 from jaxgan.metrics.metric import Measured, Metric, check_whole, warn_of_count
 from jaxgan.metrics.pairs import products, spans, squared_norms
-from jaxgan.progress import progress
+from jaxgan.system.console import progress
 
 
 @dataclass(frozen=True)

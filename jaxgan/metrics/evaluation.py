@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxgan.config.description import describe
+from jaxgan.config.settings import build
 from jaxgan.data.dataset import Dataset, Summary
-from jaxgan.description import describe
 from jaxgan.errors import InputError, require
 from jaxgan.metrics.classes import ClassifierScore
+from jaxgan.metrics.default_features import RawPixels, suited_features
 from jaxgan.metrics.distances import KID, Frechet
 from jaxgan.metrics.extraction import extract, own_extractor, reference_features
 from jaxgan.metrics.features import Features
 from jaxgan.metrics.metric import Metric, check_whole, check_widths
 from jaxgan.metrics.parzen import Parzen
-from jaxgan.metrics.suiting import RawPixels, suited_features
-from jaxgan.settings import build
 
 Protocol = dict[str, Any]  # as JSON holds it
 

@@ -8,14 +8,14 @@ from typing import IO, Any
 
 import numpy as np
 
+from jaxgan.config.description import describe
 from jaxgan.data import cache
 from jaxgan.data.convert import copy
 from jaxgan.data.dataset import Dataset, blocks
-from jaxgan.description import describe
 from jaxgan.errors import require
 from jaxgan.metrics.features import Extractor, Features
 from jaxgan.metrics.metric import checked
-from jaxgan.progress import progress
+from jaxgan.system.console import progress
 
 OWN_BATCH_SIZE = 64
 

@@ -11,9 +11,9 @@ from jaxgan.data import named
 from jaxgan.data.download import cache_folder, download, own_folder
 from jaxgan.errors import InputError, require
 from jaxgan.metrics.features import Extractor, Features
-from jaxgan.metrics.inception_network import SIZE, InceptionV3, resize
-from jaxgan.metrics.pretrained import with_weights
-from jaxgan.metrics.torch_file import read_state_dict
+from jaxgan.pretrained.inception import SIZE, InceptionV3, resize
+from jaxgan.pretrained.torch_file import read_state_dict
+from jaxgan.pretrained.weights import with_weights
 
 FILE = "weights-inception-2015-12-05-6726825d.pth"
 SHA256 = "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb9129b2"

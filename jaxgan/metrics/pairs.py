@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jaxgan.progress import progress
+from jaxgan.system.console import progress
 
 TILE = 1024
 Tiles = Iterator[tuple[slice, slice, np.ndarray]]  # the rows of the first set, those of the second, and the values

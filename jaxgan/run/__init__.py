@@ -1,1 +1,1 @@
-"""Running an experiment: devices, the loop, checkpoints, logs and sampling."""
+"""An experiment, and the folder that records a run of it."""

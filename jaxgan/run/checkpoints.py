@@ -17,9 +17,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxgan import files
 from jaxgan.errors import InputError, require
-from jaxgan.run.console import warn
+from jaxgan.system import files
+from jaxgan.system.console import warn
 
 KEEP = 3
 Arrays = dict[tuple[str, ...], np.ndarray]  # by path in the state

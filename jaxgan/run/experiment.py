@@ -8,7 +8,9 @@ import numpy as np
 from jax import Array
 
 from jaxgan.augmentations import DiffAugment
+from jaxgan.config.settings import build
 from jaxgan.data.dataset import Dataset
+from jaxgan.data.encoding import Coding, Pixels
 from jaxgan.data.named import is_name
 from jaxgan.data.spec import DataSpec
 from jaxgan.errors import check_integer, require
@@ -16,8 +18,6 @@ from jaxgan.game.phases import PLAYERS
 from jaxgan.game.players import Batch, Game, State
 from jaxgan.game.step import initial_state
 from jaxgan.metrics.evaluation import Evaluation
-from jaxgan.pictures import Coding, Pixels
-from jaxgan.settings import build
 
 # These do not change the state at any step, so a run may be resumed with other values.
 PACING = ("steps", "log_every", "sample_every", "checkpoint_every", "evaluate_every")

@@ -14,14 +14,15 @@ from typing import Any
 import filelock
 import psutil
 
-from jaxgan import files
+from jaxgan.config import fingerprint
 from jaxgan.data.dataset import Summary
 from jaxgan.data.spec import DataSpec
 from jaxgan.errors import Diverged, InputError, require
-from jaxgan.run import fingerprint, format1
-from jaxgan.run.console import say
-from jaxgan.run.devices import describe_devices
+from jaxgan.run import migrations
 from jaxgan.run.experiment import WATCHING
+from jaxgan.system import files
+from jaxgan.system.console import say
+from jaxgan.system.xla import describe_devices
 
 FORMAT = 2
 LIBRARIES = ("jaxgan", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
@@ -86,7 +87,7 @@ class RunFolder:
             remedy = f"Copy {spare} over it." if spare.is_file() else "Restore it, or move the folder away."
             raise InputError(f"{path} is damaged, or is not jaxgan's ({error!r}). {remedy}") from error
         require(found <= FORMAT, f"{self.path} has format {found}, and this jaxgan reads up to {FORMAT}. Upgrade it.")
-        return format1.migrated(config) if found == 1 else config
+        return migrations.migrated(config) if found == 1 else config
 
     def write_config(self, config: Config) -> None:
         for name in (CONFIG, SPARE_CONFIG):

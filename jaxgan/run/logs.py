@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxgan import files
-from jaxgan.run import events
+from jaxgan.run import tensorboard
+from jaxgan.system import files
 
 if TYPE_CHECKING:
     from jaxgan.run.folder import RunFolder
@@ -39,14 +39,14 @@ class Log:
         with files.writing(path / NAME):
             self._start = _cut(path / NAME, step, self._last if self._last["step"] else None)
             _cut(path / TIMES, step + 1)
-            mirrored = events.cut(path / events.NAME, step)
+            mirrored = tensorboard.cut(path / tensorboard.NAME, step)
             unmirrored = [*takewhile(lambda row: row["step"] > mirrored, (row for _, row in _backwards(path / NAME)))]
-            self._append(events.NAME, b"".join(map(events.record, reversed(unmirrored))))
+            self._append(tensorboard.NAME, b"".join(map(tensorboard.record, reversed(unmirrored))))
         self._clock = time.monotonic() - last_row(path / TIMES).get("seconds", 0)
 
     def add(self, step: int, metrics: Row) -> None:
         row = {"step": step, **metrics}
-        self._append(events.NAME, events.record(row))
+        self._append(tensorboard.NAME, tensorboard.record(row))
         if self._last["step"] == step:  # each step has one line
             with files.writing(path := self._folder.path / NAME):
                 _overwrite(path, self._start, _line(row := self._last | row))

@@ -12,12 +12,13 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from jaxgan import files, pictures
 from jaxgan.errors import InputError
+from jaxgan.plots import pictures
 from jaxgan.run import logs
-from jaxgan.run.console import warn
 from jaxgan.run.folder import RunFolder, summary_of
 from jaxgan.run.scores import Scoreboard
+from jaxgan.system import files
+from jaxgan.system.console import warn
 
 MOST_FRAMES, MOST_SIDE, MOST_POINTS = 40, 800, 300  # which keep the page to some megabytes
 SECONDS = 10  # between two writes during training, unless that would take over a fiftieth of the time

@@ -5,15 +5,15 @@ import math
 from functools import cached_property
 from typing import Any
 
-from jaxgan import files
+from jaxgan.config.settings import build
 from jaxgan.data.dataset import Dataset
 from jaxgan.errors import InputError, check_integer
 from jaxgan.metrics.evaluation import Protocol, Scorer, protocol_differences
 from jaxgan.run import logs
-from jaxgan.run.console import say
 from jaxgan.run.experiment import Experiment
 from jaxgan.run.folder import RunFolder
-from jaxgan.settings import build
+from jaxgan.system import files
+from jaxgan.system.console import say
 
 NAME = "protocols.json"
 MOST_SCORED = 1_000_000  # samples at each scoring in training

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxgan import files
 from jaxgan.errors import InputError
 from jaxgan.game.players import State
 from jaxgan.run.checkpoints import Arrays, Checkpoint, flatten
+from jaxgan.system import files
 
 MOST = 20  # of those that may be thinned out
 

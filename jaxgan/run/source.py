@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from jaxgan import account, files
+from jaxgan.config import syntax
+from jaxgan.config.fingerprint import Fingerprint, of_jaxgan
 from jaxgan.errors import InputError, require
-from jaxgan.run import checkpoints, format1, syntax
-from jaxgan.run.fingerprint import Fingerprint, of_jaxgan
+from jaxgan.run import checkpoints, migrations
+from jaxgan.system import account, files
 
 MANIFEST = "jaxgan_source.json"  # the file of each module, and the working folder if a relative path was opened
 TRANSCRIPT = "_experiment.py"  # the file that is written for an experiment that was built in Python
@@ -54,7 +55,7 @@ class Source:
 
     def check_is_trusted(self, run: Path, trust: bool) -> None:
         """Trust goes with the content, so a run may be moved, and not with a file in it, which anyone can write."""
-        if trust or format1.was_trained_in_place(run):
+        if trust or migrations.was_trained_in_place(run):
             account.remember("trusted", self._identity(run))
             return
         require(
@@ -75,14 +76,14 @@ def read_source(run: Path, reference: Reference) -> Source:
     paths = [path for path in folder.rglob("*") if path.is_file() and not {"__pycache__", ".DS_Store"} & {*path.parts}]
     contents = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
     if MANIFEST not in contents:
-        contents |= format1.bundled_experiments()
-        contents[MANIFEST] = json.dumps({"modules": format1.modules(contents), "cwd": None}).encode()
+        contents |= migrations.bundled_experiments()
+        contents[MANIFEST] = json.dumps({"modules": migrations.modules(contents), "cwd": None}).encode()
     return Source(entry, contents, tuple(reference["overrides"]), reference.get("origin"), reference.get("code", {}))
 
 
 def keep_trust(run: Path, latest: Reference) -> None:
     """Notes the code of a run of format 1 that was trained here, before resuming erases the sign of that."""
-    if format1.was_trained_in_place(run):
+    if migrations.was_trained_in_place(run):
         for reference in (latest, *checkpoints.sources(run / "checkpoints")):
             with suppress(InputError):
                 read_source(run, reference).check_is_trusted(run, trust=True)

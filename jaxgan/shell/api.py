@@ -5,22 +5,22 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+from jaxgan.config.fingerprint import fingerprint
 from jaxgan.data.dataset import Dataset
 from jaxgan.errors import require
-from jaxgan.outputs import local_path
-from jaxgan.run import training
 from jaxgan.run.experiment import Experiment
-from jaxgan.run.export import Export, is_export, write_export
-from jaxgan.run.fingerprint import fingerprint
 from jaxgan.run.folder import NOT_TRAINING, RunFolder
-from jaxgan.run.processes import Team, leads
-from jaxgan.run.resuming import Code
-from jaxgan.run.trained import Run
-from jaxgan.shell import bundled, stored
+from jaxgan.sampling.export import Export, is_export, write_export
+from jaxgan.sampling.run import Run
+from jaxgan.shell import bundled, stored_run
+from jaxgan.shell.experiment_file import Loaded
 from jaxgan.shell.overrides import apply
-from jaxgan.shell.sources import Loaded
 from jaxgan.shell.transcribe import transcribed
 from jaxgan.shell.workdirs import find_workdir
+from jaxgan.system.outputs import local_path
+from jaxgan.training import start
+from jaxgan.training.hosts import Team, leads
+from jaxgan.training.resume import Code
 
 Given = Experiment | str | Path | Loaded
 
@@ -51,7 +51,7 @@ def train(
     folder, loaded = fit(experiment, workdir, overrides, allow_code_change=allow_code_change, trust=trust)
     if not leads():
         return None  # type: ignore[return-value]
-    checkpoint = stored.restore(folder, "last")
+    checkpoint = stored_run.restore(folder, "last")
     if allow_code_change and checkpoint.source["folder"] != loaded.source().folder:  # nothing was left to train
         return load(folder.path, trust=trust)
     return Run(folder, checkpoint, loaded.experiment, loaded.modules)
@@ -69,7 +69,7 @@ def fit(
     with Team().together() as team:
         loaded, dataset, folder = prepared(experiment, workdir, overrides, trust)
         with loaded.modules():
-            training.train(loaded.experiment, dataset, code_of(loaded, folder, allow_code_change, trust), folder, team)
+            start.train(loaded.experiment, dataset, code_of(loaded, folder, allow_code_change, trust), folder, team)
     return folder, loaded
 
 
@@ -84,10 +84,10 @@ def prepared(
         require(path, "An Experiment has no name to make a folder from. Give a workdir.")
         loaded = transcribed(apply(given, overrides, {}))
     elif given not in bundled.bundled() and (run := RunFolder(local_path(given))).is_started:
-        loaded, path = stored.to_train(run, trust, overrides), path or run.path
+        loaded, path = stored_run.to_train(run, trust, overrides), path or run.path
     else:
         file = bundled.find(given)
-        loaded, name = stored.experiment_file(file).load(overrides), file.stem
+        loaded, name = stored_run.experiment_file(file).load(overrides), file.stem
     with loaded.modules():
         dataset = loaded.experiment.load_data()
         return loaded, dataset, RunFolder(path or find_workdir(name, overrides, loaded.experiment, dataset.summary))
@@ -95,7 +95,7 @@ def prepared(
 
 def code_of(loaded: Loaded, folder: RunFolder, may_change: bool, trust: bool) -> Code:
     return Code(
-        loaded.source, lambda trained: stored.code_changes(folder, trained, loaded, may_change, trust), may_change
+        loaded.source, lambda trained: stored_run.code_changes(folder, trained, loaded, may_change, trust), may_change
     )
 
 
@@ -127,9 +127,9 @@ def load(
         return Export(path)
     folder = RunFolder(path)
     folder.read_config()  # which names a folder that is no run
-    chosen = stored.restore(folder, str(checkpoint))
+    chosen = stored_run.restore(folder, str(checkpoint))
     if experiment is None:
-        loaded = stored.stored_experiment(folder, chosen.source, trust)
+        loaded = stored_run.stored_experiment(folder, chosen.source, trust)
         opened = Run(folder, chosen, loaded.experiment, loaded.modules, raw)
         code = loaded.source().code  # now with the files that the generator has opened
     else:

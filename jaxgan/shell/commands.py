@@ -12,15 +12,15 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from jaxgan.errors import Diverged, InputError, Stopped, require
-from jaxgan.run.stopping import stop_signals
-from jaxgan.shell import bundled, process
+from jaxgan.shell import bundled, process_setup
+from jaxgan.system.signals import stop_signals
 
 EXIT_CODES = "exit codes: 0 finished, 2 bad input, 3 diverged, 75 stopped and saved"
 
 
 def main() -> None:
     """The program: `run`, and the changes to the whole process that a library must not make."""
-    process.tune()
+    process_setup.tune()
     warnings.formatwarning = _format_warning  # type: ignore[assignment]
     # Until the loop takes these over there is nothing to save, and every write is safe to cut short.
     if sys.argv[1:2] in (["train"], ["reproduce"], ["sweep"]):
@@ -71,8 +71,8 @@ def _train(arguments: argparse.Namespace) -> None:
     from jaxgan.shell.dry_run import dry_run
 
     require(not (arguments.dry_run and arguments.distributed), "A dry run is one process. Leave out --distributed.")
-    process.keep_the_heap_small()
-    with process.among_others(arguments.distributed) if arguments.distributed else nullcontext():
+    process_setup.keep_the_heap_small()
+    with process_setup.among_others(arguments.distributed) if arguments.distributed else nullcontext():
         command = dry_run if arguments.dry_run else fit
         command(arguments.experiment, arguments.workdir, arguments.overrides, **_consents(arguments))
 
@@ -80,7 +80,7 @@ def _train(arguments: argparse.Namespace) -> None:
 def _sweep(arguments: argparse.Namespace) -> None:
     from jaxgan.shell.sweep import sweep
 
-    process.keep_the_heap_small()
+    process_setup.keep_the_heap_small()
     planned = (arguments.experiment, arguments.workdir, arguments.grid, arguments.overrides)
     sweep(*planned, arguments.index, arguments.dry_run, **_consents(arguments))
 
@@ -94,15 +94,15 @@ def _compare(arguments: argparse.Namespace) -> None:
 def _reproduce(arguments: argparse.Namespace) -> None:
     from jaxgan.shell.reproduce import reproduce
 
-    process.keep_the_heap_small()
+    process_setup.keep_the_heap_small()
     reproduce(arguments.name, arguments.workdir, arguments.overrides)
 
 
 def _sample(arguments: argparse.Namespace) -> None:
     from jaxgan.shell.api import load
-    from jaxgan.shell.save_samples import save_samples
+    from jaxgan.shell.sample import save_samples
 
-    process.share_one_heap()
+    process_setup.share_one_heap()
     open_run = partial(load, arguments.run, checkpoint=arguments.checkpoint, raw=arguments.raw, **_consents(arguments))
     save_samples(open_run, arguments.out, arguments.count, arguments.seed, arguments.label, arguments.truncation)
 
@@ -116,7 +116,7 @@ def _export(arguments: argparse.Namespace) -> None:
 
 
 def _eval(arguments: argparse.Namespace) -> None:
-    process.share_one_heap()
+    process_setup.share_one_heap()
     weights = f"features.{'model' if arguments.features == 'dinov2' else 'weights'}={arguments.weights}"
     overrides = [*arguments.overrides, weights] if arguments.weights else arguments.overrides
     chosen = {name: getattr(arguments, name) for name in ("features", "metrics", "count", "seed", "checkpoint")}

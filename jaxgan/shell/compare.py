@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from jaxgan import outputs
 from jaxgan.errors import require
-from jaxgan.run.console import say
 from jaxgan.study import output, results
 from jaxgan.study.comparison import Comparison
+from jaxgan.system import outputs
+from jaxgan.system.console import say
 
 
 def compare(folders: Sequence[Path], metrics: str | None, checkpoint: str, outs: Sequence[Path]) -> None:

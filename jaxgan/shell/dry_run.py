@@ -6,27 +6,27 @@ from pathlib import Path
 
 import jax
 
-from jaxgan.description import describe
+from jaxgan.config.description import describe
 from jaxgan.game.phases import PLAYERS
-from jaxgan.run import checks, resuming, training
-from jaxgan.run.console import say
-from jaxgan.run.devices import Stepper
-from jaxgan.run.inference import Inference
-from jaxgan.run.transfer import transferred
-from jaxgan.shell import stored
+from jaxgan.sampling.inference import Inference
+from jaxgan.shell import stored_run
 from jaxgan.shell.api import code_of, prepared
+from jaxgan.system.console import say
+from jaxgan.training import checks, resume, start
+from jaxgan.training.fine_tune import transferred
+from jaxgan.training.stepper import Stepper
 
 
 def dry_run(name: str, workdir: Path | None, overrides: Sequence[str], allow_code_change: bool, trust: bool) -> None:
     loaded, dataset, folder = prepared(name, workdir, overrides, trust)
     with loaded.modules():
-        say(training.headline(dataset, folder.path))
-        before = training.examined(loaded.experiment, dataset, folder)
-        experiment = resuming.with_kept_settings(loaded.experiment, before)
-        training.check_can_work(experiment, before)
+        say(start.headline(dataset, folder.path))
+        before = start.examined(loaded.experiment, dataset, folder)
+        experiment = resume.with_kept_settings(loaded.experiment, before)
+        start.check_can_work(experiment, before)
         if before:
-            resuming.code_changes(
-                folder, stored.latest_source(folder), code_of(loaded, folder, allow_code_change, trust)
+            resume.code_changes(
+                folder, stored_run.latest_source(folder), code_of(loaded, folder, allow_code_change, trust)
             )
         say("\nSettings")
         for entry in describe(experiment):

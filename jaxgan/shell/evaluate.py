@@ -14,12 +14,12 @@ from jaxgan.data import named
 from jaxgan.data.dataset import Dataset
 from jaxgan.errors import require, suggest
 from jaxgan.metrics import Evaluation, Score
-from jaxgan.run.console import say
-from jaxgan.run.export import is_export
-from jaxgan.run.trained import MOST_SAMPLES, Generator, Run
+from jaxgan.sampling.export import is_export
+from jaxgan.sampling.run import MOST_SAMPLES, Generator, Run
 from jaxgan.shell.api import load
+from jaxgan.shell.eval_data import READING, read_as_stored, read_reference, read_run_data
 from jaxgan.shell.overrides import apply, split
-from jaxgan.shell.scored_data import READING, read_as_stored, read_reference, read_run_data
+from jaxgan.system.console import say
 
 COUNT = 10_000
 FEATURES = {

@@ -14,8 +14,8 @@ from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 import jaxgan
-from jaxgan.description import is_users, is_users_file
-from jaxgan.run.syntax import text_of
+from jaxgan.config.description import is_users, is_users_file
+from jaxgan.config.syntax import text_of
 
 _ACTIVE: list["Modules"] = []
 

@@ -5,10 +5,10 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
+from jaxgan.config.settings import NO_DEFAULT, Setting, children, replace
 from jaxgan.errors import InputError, require, suggest
-from jaxgan.settings import NO_DEFAULT, Setting, children, replace
-from jaxgan.shell import values
-from jaxgan.shell.values import Names
+from jaxgan.shell import override_values
+from jaxgan.shell.override_values import Names
 
 Key = tuple[str, ...]
 
@@ -49,7 +49,7 @@ def _override(node: Any, given: dict[Key, str], above: Key, names: Names) -> Any
         value = setting.value
         if text is not None:  # before what lies under it, whatever their order on the command line
             try:
-                value = values.read(text, setting._replace(annotation=_annotation(node, setting)), names)
+                value = override_values.read(text, setting._replace(annotation=_annotation(node, setting)), names)
             except InputError as error:
                 raise InputError(f"Cannot use {'.'.join(here)}={text}. {error}") from None
         changes[name] = _override(value, below, here, names) if below else value

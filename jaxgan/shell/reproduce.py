@@ -10,19 +10,20 @@ from typing import Any, NamedTuple
 import filelock
 import numpy as np
 
-from jaxgan import figures, files, outputs
-from jaxgan.description import describe, differences
+from jaxgan.config.description import describe, differences
 from jaxgan.errors import Diverged, InputError, require, suggest
 from jaxgan.experiments.papers import Numbers, Part, Trial
 from jaxgan.experiments.papers._table import markdown
-from jaxgan.run.console import say, warn
+from jaxgan.plots import figures
 from jaxgan.run.experiment import WATCHING, Experiment
 from jaxgan.run.folder import RunFolder, summarise, summary_of
 from jaxgan.shell import bundled
 from jaxgan.shell.api import train
+from jaxgan.shell.experiment_file import ExperimentFile, Loaded
 from jaxgan.shell.overrides import split
-from jaxgan.shell.sources import ExperimentFile, Loaded
 from jaxgan.shell.workdirs import default_workdir
+from jaxgan.system import files, outputs
+from jaxgan.system.console import say, warn
 
 _FOLLOWED = ("seed", "steps")  # a part's runs take theirs from these, so they can always be overridden
 _FIGURES_DEPEND_ON = set(WATCHING) - {"steps", "checkpoint_every"}

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from jaxgan import files, outputs, pictures
 from jaxgan.data.arrays import extremes
 from jaxgan.data.spec import DataSpec
 from jaxgan.errors import require
-from jaxgan.run.console import say
+from jaxgan.plots import pictures
+from jaxgan.system import files, outputs
+from jaxgan.system.console import say
 
 
 def show_data(source: str, out: Path | None, overrides: Sequence[str]) -> None:

@@ -14,22 +14,23 @@ from typing import Any, NamedTuple
 import filelock
 import jax
 
-from jaxgan import files
-from jaxgan.description import Entry, describe
+from jaxgan.config import fingerprint
+from jaxgan.config.description import Entry, describe
 from jaxgan.errors import Diverged, InputError, require
-from jaxgan.outputs import local_path
-from jaxgan.run import fingerprint, resuming, training
-from jaxgan.run.console import say, warn
-from jaxgan.run.devices import check_split
 from jaxgan.run.experiment import WATCHING
 from jaxgan.run.folder import DATA_SETTINGS, RunFolder, summarise
 from jaxgan.run.source import Source
-from jaxgan.shell import bundled, stored
+from jaxgan.shell import bundled, stored_run
 from jaxgan.shell.api import code_of, fit
+from jaxgan.shell.experiment_file import ExperimentFile, Loaded
 from jaxgan.shell.overrides import split
-from jaxgan.shell.sources import ExperimentFile, Loaded
 from jaxgan.shell.workdirs import folder_name
 from jaxgan.study.results import PLAN, read_plan
+from jaxgan.system import files
+from jaxgan.system.console import say, warn
+from jaxgan.system.outputs import local_path
+from jaxgan.training import resume, start
+from jaxgan.training.stepper import check_split
 
 MOST_RUNS = 10_000
 CODE = "sweep.code.json"  # the fingerprint of the code with which the runs were planned
@@ -64,7 +65,7 @@ def sweep(
 ) -> None:
     workdir = local_path(workdir)
     require(not RunFolder(workdir).is_started, f"{workdir} is a run. Choose another --workdir.")
-    runs = _placed(_plan(stored.experiment_file(bundled.find(name)), grid, overrides), workdir)
+    runs = _placed(_plan(stored_run.experiment_file(bundled.find(name)), grid, overrides), workdir)
     require(
         index is None or 0 <= index < len(runs), f"--index is from 0 to {len(runs) - 1} for this grid, not {index}."
     )
@@ -144,26 +145,24 @@ def _check(runs: list[_Planned], workdir: Path, allow_code_change: bool, trust: 
             try:
                 with run.loaded.modules():
                     dataset = dataset or experiment.load_data()
-                    if before := training.examined(experiment, dataset, folder):
+                    if before := start.examined(experiment, dataset, folder):
                         code = code_of(run.loaded, folder, allow_code_change, trust)
-                        resuming.code_changes(folder, stored.latest_source(folder), code)
+                        resume.code_changes(folder, stored_run.latest_source(folder), code)
                     if (kind := repr([bool(before), [x[:2] for x in run.settings if x.path != "seed"]])) not in checked:
                         checked.add(kind)
-                        training.check_can_work(experiment, before)
+                        start.check_can_work(experiment, before)
                         check_split(experiment.batch_size, jax.device_count(), experiment.microbatches)
                         if experiment.evaluation and experiment.evaluation.split:
                             experiment.reference(experiment.evaluation.split, dataset.summary)
             except InputError as error:
                 raise InputError(f"{run.label}: {error}") from error.__cause__
-            training.check_is_not_the_data(experiment, workdir)
+            start.check_is_not_the_data(experiment, workdir)
 
 
 def _code(runs: list[_Planned], workdir: Path, may_change: bool) -> fingerprint.Fingerprint:
     """The runs that are yet to start must have the code of those that have, as must every job of an array."""
     now = {key: value for run in runs for key, value in run.loaded.code.items()}
-    configs = [
-        config for label in read_plan(workdir) if (config := resuming.earlier_config(RunFolder(workdir / label)))
-    ]
+    configs = [config for label in read_plan(workdir) if (config := resume.earlier_config(RunFolder(workdir / label)))]
     planned = files.read_json(workdir / CODE) if configs and (workdir / CODE).exists() else {}
     # The files that the code opens as it is traced are known only to the runs.
     planned = {key: x for config in configs for key, x in config["source"].get("code", {}).items()} | planned

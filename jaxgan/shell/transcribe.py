@@ -12,16 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from jaxgan.description import is_public, locate
-from jaxgan.run.console import warn
+from jaxgan.config.description import is_public, locate
+from jaxgan.config.fingerprint import fingerprint
+from jaxgan.config.settings import children, is_dataclass, is_function, is_plain, replace
+from jaxgan.config.syntax import check_is_as_run, text_of
 from jaxgan.run.experiment import PACING, Experiment
-from jaxgan.run.fingerprint import fingerprint
 from jaxgan.run.folder import NOT_TRAINING
 from jaxgan.run.source import TRANSCRIPT, Source
-from jaxgan.run.syntax import check_is_as_run, text_of
-from jaxgan.settings import children, is_dataclass, is_function, is_plain, replace
+from jaxgan.shell.experiment_file import ENTRY, Loaded, collected, small_files
 from jaxgan.shell.modules import Modules
-from jaxgan.shell.sources import ENTRY, Loaded, collected, small_files
+from jaxgan.system.console import warn
 
 _SCRIPT = "_script"  # the copy of the running script
 IN_MEMORY = "(a Python object)"  # stands for data that has no path

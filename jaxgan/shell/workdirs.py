@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from jaxgan.config.description import describe
 from jaxgan.data.dataset import Summary
-from jaxgan.description import describe
 from jaxgan.errors import InputError
 from jaxgan.run.experiment import WATCHING, Experiment
 from jaxgan.run.folder import RunFolder
-from jaxgan.run.resuming import check_is_same_run
 from jaxgan.shell.overrides import split
+from jaxgan.training.resume import check_is_same_run
 
 
 def default_workdir(name: str, overrides: Sequence[str]) -> Path:

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from jaxgan.config import fingerprint
+from jaxgan.config.settings import is_plain
+from jaxgan.config.syntax import digest
 from jaxgan.errors import require, suggest
 from jaxgan.metrics.evaluation import Protocol, protocol_differences
-from jaxgan.run import fingerprint, logs
+from jaxgan.run import logs
 from jaxgan.run.experiment import WATCHING, Experiment
-from jaxgan.run.syntax import digest
-from jaxgan.settings import is_plain
 from jaxgan.study.results import Result
 
 _IGNORED = {"seed", *WATCHING} - {"steps"}  # protocols speak for the evaluation

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from jaxgan import files, tables
+from jaxgan.plots import tables
 from jaxgan.run.folder import summarise
 from jaxgan.run.logs import SCORES
 from jaxgan.study.comparison import Comparison, Group, spread
 from jaxgan.study.results import Result
+from jaxgan.system import files
 
 Escape = Callable[[str], str]
 
@@ -49,7 +50,7 @@ def curves(comparison: Comparison, path: Path) -> None:
     from matplotlib import colormaps
     from matplotlib.lines import Line2D
 
-    from jaxgan import figures
+    from jaxgan.plots import figures
 
     groups, columns = comparison.groups, min(len(comparison.metrics), 3)
     figure, panels = figures.panels(-(-len(comparison.metrics) // columns), columns, (5.5, 3.6))

@@ -7,12 +7,12 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from jaxgan import files, outputs
+from jaxgan.config.fingerprint import Fingerprint
 from jaxgan.errors import require
 from jaxgan.run import logs
-from jaxgan.run.fingerprint import Fingerprint
 from jaxgan.run.folder import RunFolder
 from jaxgan.run.scores import Scoreboard
+from jaxgan.system import files, outputs
 
 PLAN = "sweep.json"  # the settings of each run that a sweep is to have, by its folder's name
 

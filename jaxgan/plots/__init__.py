@@ -1,0 +1,1 @@
+"""Grids, plots, figures and tables."""

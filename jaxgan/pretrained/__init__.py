@@ -1,0 +1,1 @@
+"""Frozen pretrained networks, for discriminators, loss terms and scores."""

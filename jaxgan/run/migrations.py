@@ -1,0 +1,65 @@
+"""The migration of run format 1, which recorded less, and had other defaults."""
+
+import json
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxgan.config.settings import build
+from jaxgan.run import tensorboard
+
+BUNDLED = "jaxgan.experiments"
+
+
+def migrated(config: dict[str, Any]) -> dict[str, Any]:
+    """Lazy did not correct Adam, DiffAugment took any pixels for -1 to 1, and images were made 64 at a time."""
+    settings = {path: value for path, value in config["settings"].items() if "<" not in path}
+    kept: dict[str, Any] = {f"{path}.correct_adam": False for path, value in settings.items() if value == "jaxgan.Lazy"}
+    is_usual = (settings.get("pixels.low"), settings.get("pixels.high")) == (-1, 1)
+    if settings.get("augment") == "jaxgan.DiffAugment" and not is_usual:
+        kept["augment.value_range"] = (-1.0, 1.0)
+    return config | {"kept_settings": kept, "sampling_batch": 64, "code_changes": [], "data_path": None, "path": None}
+
+
+def ema_weight(schedule: Any, steps: int) -> np.ndarray:
+    """`State.ema_weight`, which its checkpoints lack."""
+    decays = np.broadcast_to(build(schedule, jnp.arange(steps)), steps)
+    return np.asarray(1 - np.prod(decays, dtype=float), np.float32)
+
+
+def bundled_experiments() -> dict[str, bytes]:
+    """Its runs hold no copy of the bundled experiments that they import. These are they, as they were released."""
+    with zipfile.ZipFile(Path(__file__).with_name("format1_experiments.zip")) as archive:
+        return {f"{BUNDLED}/{name}": archive.read(name) for name in archive.namelist()}
+
+
+def modules(names: Iterable[str]) -> dict[str, str]:
+    """Its modules all lay beside the experiment file, so their paths give their names."""
+    paths = [PurePosixPath(name) for name in names if name.endswith(".py")]
+    packages = {".".join(folder.parts): str(folder) for path in paths for folder in path.parents[:-1]}
+    return packages | {".".join(path.with_suffix("").parts).removesuffix(".__init__"): str(path) for path in paths}
+
+
+def was_trained_in_place(run: Path) -> bool:
+    """No account noted its runs. But the system dates each file's last change, which a copy cannot bring along.
+
+    If the last logged event has the date of its own file, and no code is newer, then this folder was trained here.
+    """
+    try:
+        if json.loads((run / "config.json").read_bytes())["jaxgan_format"] != 1:
+            return False
+        log, last = (run / tensorboard.NAME).stat(), tensorboard.last(run / tensorboard.NAME)
+        code = [path.stat() for path in run.glob("source/**/*.py")]
+    except (OSError, ValueError, KeyError):
+        return False
+    is_ours = log.st_uid == Path.home().stat().st_uid
+    return (
+        bool(last)
+        and is_ours
+        and abs(log.st_ctime - last.wall_time) < 0.1
+        and all(x.st_ctime <= log.st_ctime for x in code)
+    )

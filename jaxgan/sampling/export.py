@@ -1,0 +1,167 @@
+"""A generator alone, as two StableHLO programs that need only JAX, and its weights for whoever ports it."""
+
+import dataclasses
+import hashlib
+import json
+import re
+import shutil
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path, PurePath
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxgan.config.description import is_users, walk
+from jaxgan.data.named import is_name
+from jaxgan.errors import InputError, require
+from jaxgan.run.checkpoints import flatten
+from jaxgan.run.folder import DATA_SETTINGS, environment
+from jaxgan.sampling.looped import Repeated
+from jaxgan.sampling.run import Generator, Run
+from jaxgan.sampling.sampler import CHUNK, Sampler
+from jaxgan.system import account, files
+
+FORMAT = 1
+CONFIG, INPUTS, GENERATE, WEIGHTS = "export.json", "inputs.jaxexport", "generate.jaxexport", "weights.safetensors"
+PLATFORMS = ("cpu", "cuda", "tpu")
+MOST_BYTES = 2**31 - 2**26  # of weights: a serialised program ends at 2 GiB
+_TRACEBACKS = "jax_traceback_in_locations_limit"
+
+
+def is_export(path: Path) -> bool:
+    return (path / CONFIG).is_file()
+
+
+class Export(Generator):
+    """An exported generator. Opening it runs no stored Python."""
+
+    def __init__(self, path: Path) -> None:
+        config = files.read_json(path / CONFIG)
+        require(isinstance(config, dict) and "jaxgan_export" in config, f"{path / CONFIG} is not jaxgan's.")
+        found = config["jaxgan_export"]
+        require(found <= FORMAT, f"{path} has format {found}, and this jaxgan reads up to {FORMAT}. Upgrade it.")
+        super().__init__(path, config, config["step"], config["conditional"])
+        self._can_truncate = config["can_truncate"]
+        self._data_path = account.recall("data", self._data.fingerprint)
+        inputs, generate = (_read(path / name, config) for name in (INPUTS, GENERATE))
+        self._sampler = _sampler(inputs, generate, config["conditional"])
+
+
+def write_export(run: Run, path: Path) -> None:
+    """Writes a new folder, which gets its name only once it is whole and has given the run's own samples."""
+    from safetensors.numpy import save
+
+    require(not path.is_file() and not any(path.glob("*")), f"{path} is taken. Name a new folder.")
+    with run._modules():
+        weights = jax.device_get(run._calibrated)
+        # safetensors scrambles an array that is not contiguous.
+        arrays = {".".join(names): np.array(array, order="C") for names, array in flatten(weights).items()}
+        require(sum(x.nbytes for x in arrays.values()) < MOST_BYTES, "An export holds less than 2 GB of weights.")
+        programs = _programs(run, partial(run._inference.examples, weights))
+        settings = _shareable(run)
+    name = run._data.name if "data" in settings else "its training data"
+    if "data" not in settings and run._data_path:
+        account.remember("data", run._data.fingerprint, run._data_path)  # so that `eval` finds it on this account
+    contents = {WEIGHTS: save(arrays), **programs}
+    config = {
+        "jaxgan_export": FORMAT,
+        "step": run.step,
+        "weights": "ema" if run._is_average else "raw",
+        "conditional": bool(run.classes),
+        "can_truncate": run._can_truncate,
+        "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()},
+        "data": dataclasses.asdict(dataclasses.replace(run._data, name=name, skipped={})),
+        "environment": environment(),
+        "settings": settings,
+    }
+    partial_path = path.absolute().with_name(f".{path.absolute().name}.partial")
+    with files.writing(path):
+        shutil.rmtree(partial_path, ignore_errors=True)
+        for name, content in contents.items():
+            files.write(partial_path / name, content)
+        files.write_json(partial_path / CONFIG, config)
+        partial_path.replace(path)
+
+
+def _shareable(run: Run) -> dict[str, Any]:
+    """The settings, less what closures have captured, and less any text that could name a file or a folder."""
+    values, shared = {entry.path: entry.value for entry in walk(run.experiment)}, {}
+    for path, recorded in run.settings.items():
+        parent = path.rpartition(".")[0]  # whose keys, if it is a dict, may be what kept it out
+        if "<" in path or path not in values or (parent and parent not in shared):
+            continue
+        value, texts = values[path], re.findall(r'"(.*?)"', json.dumps(recorded))
+        if path == "data":
+            is_safe = isinstance(value, str) and (is_name(value) or bool(re.fullmatch(r"tfds:[\w:.*]+", value)))
+        elif isinstance(value, str | PurePath | tuple | list | dict | set | frozenset):
+            is_word = all(re.fullmatch(r"\w+", text) for text in texts) and not isinstance(value, PurePath)
+            is_safe = path in DATA_SETTINGS or (is_word and path != "start_from" and not _names_a_file(value))
+        else:
+            is_safe, is_own = True, is_users(getattr(getattr(value, "func", value), "__module__", "builtins"))
+            recorded = recorded.rpartition(".")[2] if texts and is_own else recorded  # without its file's name
+        if is_safe:
+            shared[path] = recorded
+    return shared
+
+
+def _names_a_file(value: Any) -> bool:
+    return isinstance(value, str) and Path(value).exists()
+
+
+def _programs(run: Run, examples: Callable[..., tuple[Array, Array]]) -> dict[str, bytes]:
+    def exported(function: Callable[..., Any], *arguments: Any) -> Any:
+        limit = jax.config.values[_TRACEBACKS]
+        jax.config.update(_TRACEBACKS, 0)  # they would give away the paths on this machine
+        try:
+            return jax.export.export(jax.jit(function), platforms=PLATFORMS)(*arguments)
+        finally:
+            jax.config.update(_TRACEBACKS, limit)
+
+    inputs = exported(run._inference.inputs, np.uint32(0), np.int32(0), np.float32(1))
+    (batch,), (z, labels, noise) = jax.export.symbolic_shape("batch"), inputs.out_avals
+    arguments = [jax.ShapeDtypeStruct((batch, *x.shape[1:]), x.dtype) for x in (z, labels)]
+    (first,) = run._sampler.inputs(0, range(1))
+    own, renoised = (x.astype(float) for x in run._sampler.images([first, first._replace(noise=first.noise + 1)]))
+    draws_noise = (renoised != own).any()
+    # One at a time, unless the generator draws noise or couples its examples, and so needs the run's own chunks.
+    for size in (1, CHUNK)[int(draws_noise) :]:
+        generate = exported(
+            partial(_in_groups, examples, size), *arguments, jax.ShapeDtypeStruct(noise.shape, noise.dtype)
+        )
+        (found,) = _sampler(inputs, generate, bool(run.classes)).chunks(CHUNK, 0)
+        # A GPU's products round to 10 bits, and differently in each form of a convolution.
+        if np.abs(found - own).mean() <= (0.25 if run._data.is_images else 1e-3 * np.abs(own).mean()):
+            return {INPUTS: bytes(inputs.serialize()), GENERATE: bytes(generate.serialize())}
+    raise InputError(f"The exported generator does not give the samples of {run.path}, so nothing is written.")
+
+
+def _in_groups(examples: Callable[..., Any], size: int, z: Array, labels: Array, noise: Array) -> tuple[Array, Array]:
+    """A batch of any size. The network sees groups of a fixed one, so it may take `len` of its input."""
+    count, key = z.shape[0], jax.random.wrap_key_data(noise)
+    groups = jnp.arange((count + size - 1) // size)
+
+    def one(group: Array) -> tuple[Array, Array]:
+        rows = jnp.minimum(group * size + jnp.arange(size), count - 1)
+        own_noise = jnp.where(group == 0, noise, jax.random.key_data(jax.random.fold_in(key, group)))
+        return examples(z[rows], labels[rows], own_noise)
+
+    x, finite = jax.vmap(one)(groups)
+    return x[jnp.arange(count) // size, jnp.arange(count) % size], finite.all()
+
+
+def _sampler(inputs: Any, generate: Any, conditional: bool) -> Sampler:
+    return Sampler(Repeated(inputs.call), Repeated(generate.call), conditional)
+
+
+def _read(path: Path, config: dict[str, Any]) -> Any:
+    content = path.read_bytes() if path.is_file() else b""
+    is_whole = hashlib.sha256(content).hexdigest() == config["sha256"][path.name]
+    require(is_whole, f"{path} is missing or damaged. Copy the export again.")
+    try:
+        return jax.export.deserialize(bytearray(content))
+    except NotImplementedError as error:
+        raise InputError(f"{path} needs jax {config['environment']['jax']} or later. Upgrade it.") from error

@@ -1,0 +1,202 @@
+"""Reading an override's value: by the setting's type, or as the name of a function or a class."""
+
+import ast
+import functools
+import inspect
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from decimal import Decimal, InvalidOperation
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+import flax.linen as nn
+import jax
+import optax
+
+import jaxgan
+from jaxgan.config.schedules import SCHEDULES, Scalar, Schedule
+from jaxgan.config.settings import NO_DEFAULT, Call, Setting, build, children, is_plain
+from jaxgan.errors import InputError, require, suggest
+from jaxgan.game.adaptive import Adaptive
+
+Names = Mapping[str, Any]
+
+# In the order in which they are tried. Text comes last, since anything is text.
+_KINDS = {
+    NoneType: "None",
+    bool: "True or False",
+    int: "a whole number",
+    float: "a number",
+    tuple: "values with commas between them",
+    list: "values with commas between them",
+    str: "text",
+}
+_WORDS: dict[type, dict[str, Any]] = {NoneType: {"none": None}, bool: {"true": True, "false": False}}
+
+
+def read(text: str, setting: Setting, names: Names) -> Any:
+    current, options = setting.value, _options(setting.annotation)
+    if all(get_origin(option) is Literal or option is NoneType for option in options):
+        choices = {str(choice): choice for option in options for choice in get_args(option) or [None]}
+        require(text in choices, f"It takes {' or '.join(choices)}.")
+        return choices[text]
+    simple = [option for option in options if _kind(option) in _KINDS]
+    is_open = len(simple) < len(options)
+    if is_open and is_plain(current) and current is not None:
+        # The type is undeclared or wide, as with optax's rates, so the present value shows what is meant.
+        simple = [*_types_like(current), *[NoneType] * (NoneType in options or setting.default is None)]
+    simple.sort(key=lambda option: list(_KINDS).index(_kind(option)))
+    for option in simple:
+        try:
+            return _read_as(text.strip() if option is not str else text, option)
+        except (ValueError, KeyError, InvalidOperation):
+            continue
+    if is_open and (
+        current is None or not is_plain(current) or (float in simple and "(" in text) or Adaptive in options
+    ):
+        value = _evaluate(text, current, names)
+        if Any in options and float in options and isinstance(value, Call) and callable(build(value, 0)):
+            value = Schedule(value)  # such as optax's, for a weight
+        if not (is_plain(value) and float in simple):  # such as 0,9 where a number is wanted
+            return _fitting(value, setting)
+    raise InputError(f"It takes {' or '.join(dict.fromkeys(_KINDS[_kind(option)] for option in simple))}.")
+
+
+def _options(annotation: Any) -> tuple[Any, ...]:
+    return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
+
+
+def _kind(annotation: Any) -> Any:
+    kind = get_origin(annotation) or annotation
+    return kind if isinstance(kind, type) else None
+
+
+def _types_like(value: Any) -> list[Any]:
+    if isinstance(value, bool | str | tuple | list):
+        return [type(value)]
+    return [int, float] if isinstance(value, int) else [float]
+
+
+def _read_as(text: str, annotation: Any) -> Any:
+    kind = _kind(annotation)
+    if kind in _WORDS:
+        return _WORDS[kind][text.lower()]
+    if kind in (int, float):
+        if not math.isfinite(float(text)) or (kind is int and Decimal(text) != int(Decimal(text))):
+            raise ValueError(text)
+        return int(Decimal(text)) if kind is int else float(text)
+    return text if kind is str else kind(_read_items(text, get_args(annotation), kind))
+
+
+def _read_items(text: str, types: tuple[Any, ...], kind: type) -> list[Any]:
+    inside = text[1:-1] if text[:1] + text[-1:] in ("()", "[]") else text
+    try:
+        items = [ast.unparse(item) for item in ast.parse(f"[{inside}]", mode="eval").body.elts]  # type: ignore[attr-defined]
+    except (SyntaxError, AttributeError):
+        items = inside.split(",")
+    if kind is list or not types or types[-1] is ...:
+        types = (types[:1] or (int | float | bool | None | str,)) * len(items)
+    # An InputError is a ValueError, so a bad item rules this type out like any other mismatch.
+    pairs = zip(items, types, strict=True)
+    return [read(item.strip().strip("'\""), Setting(None, annotation=type_), {}) for item, type_ in pairs]
+
+
+def _evaluate(text: str, current: Any, names: Names) -> Any:
+    """A literal, a name, or a call such as `GradientPenalty(weight=1)`."""
+
+    def value(node: ast.expr, current: Any = None) -> Any:
+        if isinstance(node, ast.Call):
+            kwargs = {str(keyword.arg): value(keyword.value) for keyword in node.keywords}
+            return _call(_look_up(ast.unparse(node.func), names), [value(a) for a in node.args], kwargs, current)
+        if isinstance(node, ast.Name | ast.Attribute):
+            found = _look_up(ast.unparse(node), names)
+            is_factory = inspect.isfunction(found) and (isinstance(current, Call) or not _needed(found))
+            # A class stands for an instance, unless it is a dtype.
+            is_factory |= isinstance(found, type) and not hasattr(found, "dtype")
+            return _call(found, [], {}, current) if is_factory else found
+        with _syntax():
+            return ast.literal_eval(node)
+
+    with _syntax():
+        tree = ast.parse(text.strip(), mode="eval")
+    return value(tree.body, current)
+
+
+@contextmanager
+def _syntax() -> Iterator[None]:
+    try:
+        yield
+    except (SyntaxError, ValueError, TypeError):
+        raise InputError("Write a name, or a call such as Normal(size=64).") from None
+
+
+def _call(function: Any, args: list[Any], kwargs: dict[str, Any], current: Any) -> Any:
+    """Makes an object, puts off a call that is complete, and binds the arguments of one that is not."""
+    require(callable(function), "It names nothing that can be called.")
+    signature = inspect.signature(function)
+    try:
+        given = (bound := signature.bind_partial(*args, **kwargs)).arguments
+    except TypeError as error:
+        raise InputError(f"Its arguments do not fit: {error}.") from None
+    needed = _needed(function)
+    for name, value in given.items():
+        annotation = signature.parameters[name].annotation
+        if annotation is int and isinstance(value, float) and value.is_integer():
+            given[name] = int(value)  # as in 1e5
+        elif annotation == Scalar and is_plain(value):
+            require(type(value) in (int, float), f"{name} takes a number.")
+        elif annotation in (int, float, bool) and is_plain(value):
+            require(type(value) in (annotation, int), f"{name} takes {_KINDS[annotation]}.")
+    args, kwargs = list(bound.args[: len(args)]), {name: given.get(name, value) for name, value in kwargs.items()}
+    # What the new one cannot do without, it takes from the old: another optimiser keeps the learning rate.
+    kwargs |= {name: old.value for name, old in children(current).items() if name in needed and name not in given}
+    missing = [name for name in needed if name not in given and name not in kwargs]
+    if isinstance(function, type) or isinstance(current, Call):
+        require(not missing, f"It needs {', '.join(missing)}: write {function.__name__}({'=..., '.join(missing)}=...).")
+    if isinstance(function, type):
+        return function(*args, **kwargs)
+    return (functools.partial if missing else Call)(function, *args, **kwargs)
+
+
+def _needed(function: Any) -> list[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return [p.name for p in parameters if p.default is NO_DEFAULT and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+
+
+def _look_up(dotted: str, names: Names) -> Any:
+    """A name from the experiment's file, or else from jaxgan, optax or jax.nn."""
+    modules = (jax.nn.initializers, jax.nn, optax, jaxgan.metrics, jaxgan.networks, jaxgan.losses, jaxgan)
+    homes = {name: module for module in modules for name in getattr(module, "__all__", dir(module))}
+    roots = {"jax": jax, "optax": optax, "jaxgan": jaxgan, "nn": nn, **names}
+    first, *rest = dotted.split(".")
+    known = [name for name in (*roots, *homes) if not name.startswith("_")]
+    if first not in known:
+        same = [name for name in known if name.lower() == first.lower().replace("_", "")]
+        require(same, f"Nothing is named {first}. {suggest(first, known, listing=False)}")
+        first = same[0]  # so that updates=simultaneous names the class Simultaneous
+    found = roots[first] if first in roots else getattr(homes[first], first)
+    for name in rest:
+        require(hasattr(found, name), f"Nothing is named {dotted}. {suggest(name, dir(found), listing=False)}")
+        found = getattr(found, name)
+    return found
+
+
+def _fitting(value: Any, setting: Setting) -> Any:
+    """The value, if it can stand where the present one does."""
+    current = setting.value
+    is_optional = value is None and NoneType in _options(setting.annotation)
+    if current is None or is_optional or setting.annotation is Any or (isinstance(current, Call) and value is not None):
+        return value
+    if isinstance(value, SCHEDULES) or (isinstance(value, Adaptive) and Adaptive in _options(setting.annotation)):
+        fits = isinstance(current, (int, float, Adaptive, *SCHEDULES))
+    elif isinstance(value, Call):  # a schedule for a number, or an initialiser for another
+        fits = hasattr(current, "update") or callable(build(value))
+    elif is_plain(current):
+        fits = False
+    elif isinstance(current, nn.Module):
+        fits = isinstance(value, nn.Module)
+    else:
+        fits = callable(value) if callable(current) else isinstance(value, type(current))
+    require(fits, f"It cannot stand for {getattr(current, '__name__', 'a ' + type(current).__name__)}.")
+    return value

@@ -1,0 +1,117 @@
+"""Fine-tuning: a first state that takes another run's weights wherever they fit."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxgan.config.settings import build
+from jaxgan.data.dataset import Summary
+from jaxgan.errors import InputError, require
+from jaxgan.game.phases import PLAYERS
+from jaxgan.game.players import State
+from jaxgan.run import checkpoints
+from jaxgan.run.experiment import Experiment
+from jaxgan.run.folder import RunFolder
+from jaxgan.sampling.inference import Weights, initial_weights, saved_weights
+from jaxgan.system.console import say
+
+Shape = tuple[int, ...]
+Transfer = dict[str, Any]  # the run and its step, and the arrays' names under each of these:
+FATES = {"copied": "Copied", "copied_in_part": "Copied, but for new classes", "new": "New", "unused": "Not used"}
+
+
+def transferred(experiment: Experiment, data: Summary, state: State) -> tuple[State, Transfer | None]:
+    """Optimisers and terms start afresh. The generator is the other run's average, if it kept one."""
+    if experiment.start_from is None:
+        return state, None
+    folder, checkpoint = _open(Path(experiment.start_from).expanduser())
+    config = folder.read_config()
+    was, known = config["settings"]["conditional"], config["data"]["classes"]
+    old_classes = known if was or (was is None and len(known) > 1) else ()
+    classes = data.classes if experiment.is_conditional(len(data.classes)) else ()
+    transfer: Transfer = {"run": str(folder.path), "step": checkpoint.step, **{fate: [] for fate in FATES}}
+    for name in PLAYERS:
+        held, saved = getattr(state, name), saved_weights(checkpoint.arrays, name)
+        leaves, structure = jax.tree.flatten_with_path(Weights(held.params, held.stats))
+        arrays, wider = [], _shapes(experiment, name, data, len(classes) + 1) if [*old_classes] != [*classes] else {}
+        for path, fresh in leaves:
+            key = checkpoints.names(path)
+            fate, array = _fitted(saved.pop(key, None), fresh, wider.get(key, fresh.shape), old_classes, classes)
+            transfer[fate].append(".".join([name, *key]))
+            arrays.append(array)
+        transfer["unused"] += [".".join([name, *path]) for path in saved]
+        params, stats = jax.tree.unflatten(structure, arrays)
+        optimizer = build(getattr(experiment, name).optimizer, state.step).init(params)
+        state = state._replace(**{name: held._replace(params=params, stats=stats, optimizer=optimizer)})
+    require(
+        any(name.endswith("kernel") for name in transfer["copied"] + transfer["copied_in_part"]) or not transfer["new"],
+        f"No layer of {folder.path} fits these networks. Use its experiment, and its image_size.",
+    )
+    say(f"Starting from {folder.path}, step {checkpoint.step}")
+    say(_listing(transfer))
+    state = state._replace(ema=None if state.ema is None else state.generator.params)
+    return jax.tree.map(lambda x: jnp.array(x, x.dtype), state), transfer  # a buffer can be donated only once
+
+
+def _listing(transfer: Transfer) -> str:
+    """Of the parameters, by layer where all of a layer's fared alike."""
+    fates = {name.replace(".params", "", 1): fate for fate in FATES for name in transfer[fate] if ".params." in name}
+    lines = defaultdict(list)
+    for name, fate in fates.items():
+        layer = name.rpartition(".")[0]
+        is_whole = all(other == fate for path, other in fates.items() if path.startswith(f"{layer}."))
+        lines[FATES[fate]].append(layer if is_whole else name)
+    return "\n".join(f"  {title}: {', '.join(dict.fromkeys(names))}" for title, names in lines.items())
+
+
+def _open(path: Path) -> tuple[RunFolder, checkpoints.Checkpoint]:
+    """Only arrays are read, so no stored Python runs."""
+    try:
+        if path.parent.name == "checkpoints" and path.name.isdecimal():
+            return RunFolder(path.parents[1]), checkpoints.restore_at(path.parent, int(path.name))
+        (folder := RunFolder(path)).read_config()
+        if checkpoint := checkpoints.restore(folder.checkpoints):
+            return folder, checkpoint
+        raise InputError(f"{path} has no checkpoint yet.")
+    except InputError as error:
+        raise InputError(f"start_from: {error}") from error.__cause__
+
+
+def _shapes(experiment: Experiment, player: str, data: Summary, classes: int) -> dict[tuple[str, ...], Shape]:
+    """Of a player's weights, if there were so many classes."""
+
+    def weights() -> Weights:
+        network, labels = build(getattr(experiment, player).network, 0), jnp.zeros((2, classes))
+        if player == "discriminator":
+            return initial_weights(network, jnp.zeros((2, *data.shape)), labels)
+        z = jax.vmap(build(experiment.latent))(jax.random.split(jax.random.key(0)))
+        return initial_weights(network, z, labels, data.shape)
+
+    return {checkpoints.names(path): leaf.shape for path, leaf in jax.tree.leaves_with_path(jax.eval_shape(weights))}
+
+
+def _fitted(
+    saved: np.ndarray | None, fresh: Array, wider: Shape, old: Sequence[str], new: Sequence[str]
+) -> tuple[str, Array]:
+    """`wider` is the shape that `fresh` would have with one more class, which shows where the labels are."""
+    growth = np.subtract(wider, fresh.shape)
+    shape_before = tuple(fresh.shape + growth * (len(old) - len(new)))
+    if saved is None or saved.dtype != fresh.dtype or saved.shape != shape_before or growth.sum() > 1:
+        return "new", fresh
+    if not growth.any():
+        return "copied", jnp.asarray(saved)
+    axis = int(growth.argmax())
+    # Along this axis the labels come last, after any other features. A class keeps its place by its name.
+    others = saved.shape[axis] - len(old)
+    rows = [(row, row) for row in range(others)]
+    rows += [(others + row, others + old.index(name)) for row, name in enumerate(new) if name in old]
+    if not rows:
+        return "new", fresh
+    to, from_ = np.array(rows).T
+    return "copied_in_part", fresh.at[(*[slice(None)] * axis, to)].set(saved.take(from_, axis))
