@@ -1,26 +1,35 @@
-"""Convolution layers with the parameters and results of Flax's, and derivatives that are fast on CPU."""
+"""Layers for your own networks. Arrays have the batch first and the channels last.
 
-from collections.abc import Callable
+The convolutions have the parameters and results of Flax's, with derivatives that are fast on CPU. The layers that
+draw noise or couple examples give the same result on any number of devices.
+"""
+
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Literal
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from flax.linen import InstanceNorm
 from jax import Array
 from jax.typing import DTypeLike
 
 from jaxgan.convolution import Pair, conv, conv_transpose
+from jaxgan.convolution.variants import dilated_conv, grouped_conv, upsample_conv
 from jaxgan.errors import require
+from jaxgan.shard import SHARED_RNG, current_shard
 
-__all__ = ["Conv", "ConvTranspose", "UpsampleConv"]
+__all__ = ["Conv", "ConvTranspose", "InstanceNorm", "MinibatchStd", "Noise", "UpsampleConv", "normal"]
+
+Sizes = int | Sequence[int]  # one for all spatial axes, or one for each
 
 
 class _Convolution(nn.Module):
     features: int
-    kernel_size: int | Pair
-    strides: int | Pair = 1
-    padding: Literal["SAME", "VALID"] = "SAME"
+    kernel_size: Sizes
+    strides: Sizes = 1
+    padding: Literal["SAME", "VALID", "REFLECT"] = "SAME"
     use_bias: bool = True
     kernel_init: nn.initializers.Initializer = nn.initializers.lecun_normal()
     bias_init: nn.initializers.Initializer = nn.initializers.zeros_init()
@@ -28,61 +37,139 @@ class _Convolution(nn.Module):
 
     @nn.nowrap
     def _convolve(self, function: Callable[..., Array], x: Array, channels: Pair) -> Array:
-        require(x.ndim == 4, f"{self.name} takes a batch of images (NHWC), not an array of shape {x.shape}.")
-        require(self.padding in ("SAME", "VALID"), f'padding is "SAME" or "VALID", not {self.padding!r}.')
-        kernel = self.param("kernel", self.kernel_init, (*_pair(self.kernel_size), *channels))
+        """Applies `function(images, kernel, strides, padding)` and the bias. A signal is an image of height 1."""
+        kernel_size, strides = self._pair("kernel_size", x), self._pair("strides", x)
+        is_signal = x.ndim == 3
+        kernel = self.param("kernel", self.kernel_init, (*(kernel_size[1:] if is_signal else kernel_size), *channels))
         bias = self.param("bias", self.bias_init, (self.features,)) if self.use_bias else None
         x, kernel, bias = nn.dtypes.promote_dtype(x, kernel, bias, dtype=self.dtype)
-        y = function(x, kernel, _pair(self.strides), self.padding)
+        if is_signal:
+            y = function(x[:, None], kernel[None], strides, self.padding)[:, 0]
+        else:
+            y = function(x, kernel, strides, self.padding)
         return y if bias is None else y + bias
+
+    @nn.nowrap
+    def _pair(self, field: str, x: Array) -> Pair:
+        """Returns a field's value along the height and the width of `x`. Along a signal's height, that is 1."""
+        name, value, axes = self.name or type(self).__name__, getattr(self, field), x.ndim - 2
+        require(
+            axes in (1, 2), f"{name} takes a batch of images (NHWC) or signals (NLC), not an array of shape {x.shape}."
+        )
+        sizes = (value,) * axes if isinstance(value, int) else tuple(value)
+        require(
+            len(sizes) == axes and min(sizes) > 0,
+            f"{name} needs a {field} of at least 1 for each spatial axis of the batch {x.shape}, not {value}.",
+        )
+        return (1, sizes[0]) if axes == 1 else (sizes[0], sizes[1])
 
 
 class Conv(_Convolution):
-    """`nn.Conv` in two dimensions. `groups` is its `feature_group_count`."""
+    """`nn.Conv` for images (N, H, W, C) or signals (N, L, C). The kernel is (*kernel_size, C / groups, features).
+
+    Attributes:
+        padding: "SAME" pads with zeros, "REFLECT" with the input's mirror image, and "VALID" not at all.
+        groups: Flax's `feature_group_count`.
+        kernel_dilation: the distance between the kernel's taps.
+    """
 
     groups: int = 1
+    kernel_dilation: Sizes = 1
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
         require(
+            self.padding in ("SAME", "VALID", "REFLECT"),
+            f'padding is "SAME", "VALID" or "REFLECT", not {self.padding!r}.',
+        )
+        require(
             self.groups > 0 and x.shape[-1] % self.groups == self.features % self.groups == 0,
             f"{self.name} cannot split {x.shape[-1]} inputs and {self.features} outputs into {self.groups} groups.",
         )
-        return self._convolve(conv if self.groups == 1 else _grouped, x, (x.shape[-1] // self.groups, self.features))
-
-
-def _grouped(x: Array, w: Array, strides: Pair, padding: str) -> Array:
-    groups = x.shape[3] // w.shape[2]
-    x, w = (array.reshape(*array.shape[:3], groups, -1) for array in (x, w))
-    y = jax.vmap(partial(conv, strides=strides, padding=padding), 3, 3)(x, w)
-    return y.reshape(*y.shape[:3], -1)
+        function = partial(dilated_conv, conv if self.groups == 1 else grouped_conv, self._pair("kernel_dilation", x))
+        return self._convolve(function, x, (x.shape[-1] // self.groups, self.features))
 
 
 class ConvTranspose(_Convolution):
-    """`nn.ConvTranspose(transpose_kernel=True)` in two dimensions, which is TensorFlow's layer."""
+    """`nn.ConvTranspose(transpose_kernel=True)`, which is TensorFlow's layer, for images or signals.
+
+    With "SAME" padding it multiplies the size by `strides`. The kernel is (*kernel_size, features, C).
+    """
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
+        require(self.padding in ("SAME", "VALID"), f'padding is "SAME" or "VALID", not {self.padding!r}.')
         return self._convolve(conv_transpose, x, (self.features, x.shape[-1]))
 
 
 class UpsampleConv(_Convolution):
-    """Doubles the size by repeating pixels, and then applies `Conv`. A 5x5 kernel costs 9 taps in place of 25."""
+    """Doubles the size of images or signals by repeating pixels, and then applies `Conv`, whose parameters it has.
+
+    The two are fused, so that a 5x5 kernel costs 9 taps in place of 25.
+    """
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        require(_pair(self.strides) == (1, 1) and self.padding == "SAME", "UpsampleConv takes no strides or padding.")
-        return self._convolve(_upsample_and_conv, x, (x.shape[-1], self.features))
+        is_plain = self._pair("strides", x) == (1, 1) and self.padding == "SAME"
+        require(is_plain, "UpsampleConv takes no strides or padding.")
+        factors = (1, 2) if x.ndim == 3 else (2, 2)
+        return self._convolve(lambda x, w, *_: upsample_conv(x, w, factors), x, (x.shape[-1], self.features))
 
 
-def _upsample_and_conv(x: Array, w: Array, *_: object) -> Array:
-    """Two neighbouring taps see the same pixel, so their sums are the kernel of one transposed convolution."""
-    w = jnp.pad(w, [(2 - taps % 2, 1) for taps in w.shape[:2]] + [(0, 0)] * 2)  # SAME leans an even kernel forward
-    w = w[1:] + w[:-1]
-    w = w[:, 1:] + w[:, :-1]
-    return conv_transpose(x, w[::-1, ::-1].swapaxes(2, 3), (2, 2), "SAME")
+def normal(module: nn.Module, shape: Sequence[int], dtype: DTypeLike = jnp.float32) -> Array:
+    """Draws standard normal noise inside a network. Each call draws anew.
+
+    Each example's noise is keyed by its index in the global batch, so it is the same on any number of devices.
+
+    Args:
+        module: any bound module, usually `self`.
+        shape: the shape of the result, whose first axis is the batch.
+        dtype: the type of the result.
+    """
+    keys = current_shard().keys(module.make_rng(SHARED_RNG), shape[0])
+    return jax.vmap(lambda key: jax.random.normal(key, shape[1:], dtype))(keys)
 
 
-def _pair(value: int | Pair) -> Pair:
-    height, width = (value, value) if isinstance(value, int) else value
-    return height, width
+class Noise(nn.Module):
+    """Adds StyleGAN2's per-pixel noise to `x` of shape (N, ..., C): x + strength * noise.
+
+    The channels share one map of standard normal noise. `strength` is a learnt scalar that starts at 0.
+    See Karras et al. 2020, appendix B: https://arxiv.org/abs/1912.04958.
+    """
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        strength = self.param("strength", nn.initializers.zeros_init(), ())
+        return x + (strength * normal(self, (*x.shape[:-1], 1))).astype(x.dtype)
+
+
+class MinibatchStd(nn.Module):
+    """Appends the minibatch standard deviation as channels: from (N, ..., C) to (N, ..., C + features).
+
+    The deviation of each value is taken over a group of examples, and averaged over pixels and channels
+    (Karras et al. 2018, section 3: https://arxiv.org/abs/1710.10196). As in StyleGAN2, the groups are strided: with
+    M groups in the global batch, example i is in group i % M.
+
+    Attributes:
+        group_size: the examples in a group. If it does not divide the batch, the largest smaller size that does.
+        features: the channels are split into this many runs of equal length, and each gives one new channel.
+    """
+
+    group_size: int = 4
+    features: int = 1
+
+    def __call__(self, x: Array) -> Array:
+        require(min(self.group_size, self.features) > 0, "MinibatchStd's group_size and features must be at least 1.")
+        require(
+            x.ndim > 1 and x.shape[-1] % self.features == 0,
+            f"MinibatchStd cannot split the channels of a batch of shape {x.shape} into {self.features} features.",
+        )
+        shard = current_shard()
+        batch = shard.gather(x).astype(jnp.promote_types(x.dtype, jnp.float32))
+        size = max(size for size in range(1, self.group_size + 1) if len(batch) % size == 0)
+        # The axes are (member, group, pixel, feature, channel).
+        groups = batch.reshape(size, len(batch) // size, -1, self.features, x.shape[-1] // self.features)
+        deviations = jnp.sqrt(groups.var(axis=0) + 1e-8).mean(axis=(1, 3))
+        own = shard.own_rows(jnp.tile(deviations, (size, 1))).astype(x.dtype)
+        own = jnp.expand_dims(own, tuple(range(1, x.ndim - 1)))
+        return jnp.concatenate([x, jnp.broadcast_to(own, (*x.shape[:-1], self.features))], axis=-1)

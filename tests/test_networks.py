@@ -98,3 +98,37 @@ def test_r3gans_blocks_start_as_the_identity_so_its_generator_is_linear():
     x = jax.jit(lambda: network.init_with_output(KEY, z, None, (8, 8, 1), True)[0])()
     assert np.ptp(x) > 0.1
     np.testing.assert_allclose(x[2], 2 * x[0] - x[1], atol=1e-5)
+
+
+def test_with_labels_joins_maps_pixel_by_pixel_and_flattens_the_rest():
+    image, signal = noise(2, 4, 4, 3), np.full((2, 8, 1), [[[2]], [[5]]], "float32")
+    cases = [(image, 2 * image), (noise(2, 4, 3), signal), (noise(2, 3), image), (image, signal)]
+    same, resized, vector, spread = jax.jit(lambda: [networks.with_labels(*case)[..., 3:] for case in cases])()
+    np.testing.assert_array_equal(same, 2 * image)
+    np.testing.assert_allclose(resized, signal[:, :4], rtol=1e-6)
+    np.testing.assert_array_equal(vector, image.reshape(2, -1))
+    np.testing.assert_array_equal(spread, np.broadcast_to(signal.reshape(2, 1, 1, 8), (2, 4, 4, 8)))
+
+
+SHALLOW = {
+    "conv": (networks.ConvGenerator((2,), 2), networks.ConvDiscriminator((2,), 2)),
+    "dcgan": (networks.DCGANGenerator((2,)), networks.DCGANDiscriminator((2,))),
+    "dense": (networks.DenseGenerator(()), networks.DenseDiscriminator(())),
+    "image": PAIRS["image"],
+    "sngan": (networks.SNGANGenerator((2, 2)), networks.SNGANDiscriminator((2,), 1)),
+    "r3gan": (networks.R3GANGenerator((2,), 1, 4), networks.R3GANDiscriminator((2,), 1, 4)),
+}
+
+
+@pytest.mark.parametrize("name", SHALLOW)
+def test_labels_may_be_images_or_signals(name):
+    generator, discriminator = SHALLOW[name]
+
+    def passes(image, signal):
+        fake, _ = generator.init_with_output(KEY, jnp.ones((2, 3)), image, (4, 4, 1), True)
+        return fake, *(discriminator.init_with_output(KEY, fake, labels, True) for labels in (image, signal))
+
+    fake, (logits, variables), (others, _) = jax.eval_shape(passes, noise(2, 2, 2, 6), noise(2, 5, 2))
+    assert (fake.shape, logits.shape, others.shape) == ((2, 4, 4, 1), (2,), (2,))
+    if name != "dense":  # the first layer sees the image's channel and the condition's six
+        assert variables["params"]["Dense_0" if name == "r3gan" else "Conv_0"]["kernel"].shape[-2] == 7

@@ -31,7 +31,7 @@ def conv_transpose(y: Array, w: Array, strides: Pair, padding: str) -> Array:
         length * stride + (max(taps - stride, 0) if padding == "VALID" else 0)
         for length, stride, taps in zip(y.shape[1:3], strides, w.shape[:2], strict=True)
     ]
-    return _bind(w, y, X, _geometry((len(y), *size, w.shape[2]), w.shape, strides, padding))
+    return _bind(w, y, X, _geometry((y.shape[0], *size, w.shape[2]), w.shape, strides, padding))
 
 
 def _geometry(x: Shape, w: Shape, strides: Pair, padding: str) -> Geometry:

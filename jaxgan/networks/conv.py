@@ -78,8 +78,10 @@ class ConvDiscriminator(_ConvNetwork):
     @nn.compact
     def __call__(self, x: Array, labels: Array | None, train: bool) -> Array | dict[str, Array]:
         require(labels is not None or not self.classify, "classify needs labels. Set conditional=True.")
-        sizes = {"classes": labels.shape[1] if labels is not None and self.classify else 0, "codes": self.codes}
-        labels = None if self.classify else labels
+        sizes = {"classes": 0, "codes": self.codes}
+        if labels is not None and self.classify:
+            require(labels.ndim == 2, f"classify needs a vector of labels for each example, not {labels.shape[1:]}.")
+            sizes["classes"], labels = labels.shape[1], None
         x = with_labels(x, labels)
         for features in self.channels:
             x = self.activation(Conv(features, self.kernel_size, 2, kernel_init=_GLOROT)(x))

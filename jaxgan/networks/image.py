@@ -7,7 +7,7 @@ from jax import Array
 
 from jaxgan.errors import require
 from jaxgan.layers import Conv, ConvTranspose
-from jaxgan.networks.labels import ConditionalBatchNorm, Projection, spectrally, with_labels
+from jaxgan.networks.labels import ConditionalBatchNorm, Projection, spectrally, with_image_labels, with_labels
 from jaxgan.networks.sizes import map_sizes
 
 _NORMAL = nn.initializers.normal(0.02)
@@ -50,6 +50,7 @@ class ImageDiscriminator(_ImageNetwork):
 
     @nn.compact
     def __call__(self, x: Array, labels: Array | None, train: bool) -> Array:
+        x, labels = with_image_labels(x, labels)
         for features in self._channels(x.shape[1:]):
             layer = Conv(features, 4, 2, kernel_init=_NORMAL)
             x = nn.leaky_relu(spectrally(layer, train)(x) if self.spectral else layer(x), 0.2)

@@ -1,19 +1,52 @@
-"""Ways to give a network its labels. With `labels=None`, each is the unconditional layer."""
+"""Ways to give a network its labels. With `labels=None`, each is the unconditional layer.
 
+Labels are floats: vectors (N, K) such as one-hot classes or attributes, signals (N, L, C), or images (N, H, W, C).
+"""
+
+import math
 from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 
 def with_labels(x: Array, labels: Array | None) -> Array:
-    """Appends the labels to the features, at every pixel if there are pixels (Mirza and Osindero 2014)."""
+    """Appends the labels to the channels of `x` (N, ..., C). See Mirza and Osindero 2014, arxiv.org/abs/1411.1784.
+
+    An image or signal with the same axes as `x` is joined pixel by pixel, after a linear resize if its size differs.
+    Any other labels are flattened, and repeated at every pixel of `x`.
+    """
     if labels is None:
         return x
-    labels = jnp.expand_dims(labels, tuple(range(1, x.ndim - 1)))
+    if not _is_aligned(x, labels):
+        labels = _at_every_pixel(x, labels)
+    elif labels.shape[1:-1] != x.shape[1:-1]:
+        labels = jax.image.resize(labels, (*x.shape[:-1], labels.shape[-1]), "linear")
     return jnp.concatenate([x, jnp.broadcast_to(labels, (*x.shape[:-1], labels.shape[-1]))], axis=-1)
+
+
+def with_image_labels(x: Array, labels: Array | None) -> tuple[Array, Array | None]:
+    """Joins an image condition to a discriminator's input. Returns that input, and any labels still to be embedded."""
+    if labels is not None and _is_aligned(x, labels):
+        return with_labels(x, labels), None
+    return x, labels
+
+
+def flattened(labels: Array) -> Array:
+    """Returns each example's labels as one vector."""
+    return labels.reshape(labels.shape[0], math.prod(labels.shape[1:]))
+
+
+def _is_aligned(x: Array, labels: Array) -> bool:
+    return labels.ndim == x.ndim > 2
+
+
+def _at_every_pixel(x: Array, labels: Array) -> Array:
+    """Flattens the labels to (N, 1, ..., 1, K), which broadcasts over the pixels of `x`."""
+    return jnp.expand_dims(flattened(labels), tuple(range(1, x.ndim - 1)))
 
 
 class ConditionalBatchNorm(nn.Module):
@@ -27,7 +60,7 @@ class ConditionalBatchNorm(nn.Module):
         x = nn.BatchNorm(not train, momentum=self.momentum, use_bias=is_plain, use_scale=is_plain)(x)
         if labels is None:
             return x
-        labels = jnp.expand_dims(labels, tuple(range(1, x.ndim - 1)))
+        labels = _at_every_pixel(x, labels)
         gain, offset = (
             nn.Dense(x.shape[-1], use_bias=False, kernel_init=nn.initializers.zeros_init(), name=name)(labels)
             for name in ("gain", "offset")
@@ -50,7 +83,8 @@ class Projection(nn.Module):
         logits = dense(features, 1, name="output")[:, 0]
         if labels is None:
             return logits
-        return logits + jnp.sum(features * dense(labels, features.shape[-1], use_bias=False, name="classes"), axis=-1)
+        embedding = dense(flattened(labels), features.shape[-1], use_bias=False, name="classes")
+        return logits + jnp.sum(features * embedding, axis=-1)
 
 
 def spectrally(layer: nn.Module, train: bool) -> Callable[[Array], Array]:

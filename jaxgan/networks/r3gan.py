@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jaxgan.errors import require
 from jaxgan.layers import Conv
-from jaxgan.networks.labels import with_labels
+from jaxgan.networks.labels import flattened, with_image_labels, with_labels
 from jaxgan.networks.sizes import map_sizes
 
 SLOPE = 0.2
@@ -57,7 +57,8 @@ class R3GANGenerator(_R3GANNetwork):
     @nn.compact
     def __call__(self, z: Array, labels: Array | None, shape: tuple[int, ...], train: bool) -> Array:
         smallest, *sizes = map_sizes(shape, len(self.channels) - 1)
-        z = with_labels(z, None if labels is None else self._linear(labels, self.embedding, "classes"))
+        if labels is not None:
+            z = with_labels(z, self._linear(flattened(labels), self.embedding, "classes"))
         basis = self.param("basis", nn.initializers.normal(1), (*smallest, self.channels[0]))
         x = self._stage(basis * self._linear(z, self.channels[0])[:, None, None])
         for features, (height, width) in zip(self.channels[1:], sizes, strict=True):
@@ -70,6 +71,7 @@ class R3GANDiscriminator(_R3GANNetwork):
 
     @nn.compact
     def __call__(self, x: Array, labels: Array | None, train: bool) -> Array:
+        x, labels = with_image_labels(x, labels)
         x = self._stage(self._linear(x, self.channels[-1]))
         for features in self.channels[-2::-1]:
             x = self._stage(self._with_channels(halved(x), features))
@@ -77,7 +79,7 @@ class R3GANDiscriminator(_R3GANNetwork):
         x = jnp.sum(x * basis, axis=(1, 2))
         if labels is None:
             return self._linear(x, 1, "output")[:, 0]
-        classes = self._linear(labels, self.embedding, "classes") / math.sqrt(self.embedding)
+        classes = self._linear(flattened(labels), self.embedding, "classes") / math.sqrt(self.embedding)
         return jnp.sum(self._linear(x, self.embedding, "output") * classes, axis=1)
 
 

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxgan.errors import require
 from jaxgan.layers import Conv, UpsampleConv
-from jaxgan.networks.labels import ConditionalBatchNorm, Projection, spectrally
+from jaxgan.networks.labels import ConditionalBatchNorm, Projection, spectrally, with_image_labels
 from jaxgan.networks.sizes import map_sizes
 
 _GLOROT = nn.initializers.glorot_uniform()
@@ -45,6 +45,7 @@ class SNGANDiscriminator(nn.Module):
     def __call__(self, x: Array, labels: Array | None, train: bool) -> Array:
         require(self.channels and min(self.channels) > 0, "channels must all be at least 1.")
         require(0 <= self.halvings <= len(self.channels), "halvings is at most the number of channels' entries.")
+        x, labels = with_image_labels(x, labels)
         for index, features in enumerate(self.channels):
             h = spectrally(Conv(features, 3, kernel_init=_RESIDUAL), train)(nn.relu(x) if index else x)
             h = spectrally(Conv(features, 3, kernel_init=_RESIDUAL), train)(nn.relu(h))
