@@ -1,6 +1,6 @@
-"""Seeded weights and images for test_feature_networks.py, and what other libraries make of them.
+"""Seeded weights and images for test_feature_networks.py and test_pretrained.py, and what others make of them.
 
-    pip install torch-fidelity transformers
+    pip install timm torch-fidelity transformers
     python tests/feature_references.py
 
 That writes feature_references.npz, which also has a small state dict in each of PyTorch's formats.
@@ -9,6 +9,7 @@ That writes feature_references.npz, which also has a small state dict in each of
 import io
 import json
 import pickle
+import re
 import tempfile
 from pathlib import Path
 
@@ -124,6 +125,43 @@ def dinov2_references(folder):
             yield f"dinov2_{size}_{name}", features(network, batch)
 
 
+def resnet_image():
+    """From -1 to 1. One side is odd and one even, and the flat band gives the max pool equal values to choose from."""
+    x = image(37, 34, 3) / np.float32(127.5) - 1
+    x[:, :16] = 0.5
+    return x
+
+
+def resnet_weights(shapes):
+    """As `weights`, which knows a normalisation by the name "bn"."""
+    renamed = {re.sub(r"(bn\d|downsample\.1)\.", r"\1.bn.", name): shape for name, shape in shapes.items()}
+    return dict(zip(shapes, weights(renamed).values(), strict=True))
+
+
+def resnet_references():
+    import timm
+    import torch
+    from timm.models.resnet import BasicBlock, Bottleneck, ResNet
+
+    def outputs(name, network):
+        x = torch.tensor(resnet_image(), requires_grad=True)
+        mean, deviation = torch.tensor([timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD])
+        last, maps = network.eval().forward_intermediates((((x + 1) / 2 - mean) / deviation).permute(0, 3, 1, 2))
+        logits = network.forward_head(last)
+        yield f"resnet_{name}_logits", logits.detach()[:, :10]
+        yield f"resnet_{name}_maps", torch.stack([planes.detach().mean() for planes in maps])
+        if name == "basic":
+            yield "resnet_basic_gradient", torch.autograd.grad(logits.sum(), x)[0]
+
+    for name, block, depths in (("basic", BasicBlock, (1, 1, 1, 1)), ("bottleneck", Bottleneck, (2, 1, 1, 1))):
+        network = ResNet(block, depths, num_classes=5, channels=(4, 4, 6, 8))
+        shapes = shapes_of(network)
+        network.load_state_dict({key: torch.from_numpy(x) for key, x in resnet_weights(shapes).items()}, strict=False)
+        yield f"resnet_{name}_shapes", json.dumps(shapes)
+        yield from outputs(name, network)
+    yield from outputs("real", timm.create_model("resnet18.a1_in1k", pretrained=True))
+
+
 def write_dinov2(folder, tensors):
     from safetensors.numpy import save_file
 
@@ -152,4 +190,4 @@ def file_references():
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         found = [*inception_references(Path(scratch)), *dinov2_references(Path(scratch)), *file_references()]
-    np.savez_compressed(PATH, **dict(found))
+    np.savez_compressed(PATH, **dict(found), **dict(resnet_references()))

@@ -9,17 +9,17 @@ from pathlib import Path
 
 import feature_references as references
 import flax.linen as nn
+import jax
 import numpy as np
 import pytest
 from huggingface_hub import constants, try_to_load_from_cache
 
 from jaxgan import InputError
 from jaxgan.data import named
-from jaxgan.metrics import inception
 from jaxgan.metrics.dinov2 import DINOv2
 from jaxgan.metrics.inception import Inception
-from jaxgan.pretrained.inception import resize
-from jaxgan.pretrained.weights import with_weights
+from jaxgan.pretrained import inception
+from jaxgan.pretrained.frozen import jit_for_scores
 from jaxgan.system.files import cache_root
 
 with np.load(references.PATH) as kept:
@@ -28,8 +28,8 @@ IMAGES = references.images()
 ONE_LAYER = {"layers_0.weight": np.ones((1, 3, 1, 1), "float32")}
 
 
-def one_layer():
-    return nn.Sequential([nn.Conv(1, (1, 1), use_bias=False)])
+def one_layer(parent):
+    return nn.Sequential([nn.Conv(1, (1, 1), use_bias=False)], parent=parent)
 
 
 def seeded(network):
@@ -61,14 +61,14 @@ def test_inception_agrees_with_torch_fidelity():
 
 @pytest.mark.parametrize("size", references.SIZES)
 def test_the_resize_is_that_of_tensorflow_1(size):
-    found = np.asarray(resize(references.image(*size, 1)))
+    found = np.asarray(jax.jit(inception.resize)(references.image(*size, 1)))
     expected = EXPECTED["resized_{}x{}".format(*size)].repeat(3, axis=-1)
     np.testing.assert_allclose(found[references.PROBES], expected, rtol=0, atol=1e-4)
 
 
 def test_products_are_at_the_highest_precision():
-    network = with_weights(one_layer(), 2, ONE_LAYER, "w.pth")
-    assert "precision HIGHEST" in network.func.lower(*network.args, np.ones((1, 2, 2, 3), "float32")).as_text()
+    with jax.default_matmul_precision("default"):
+        assert "HIGHEST" in jit_for_scores(lambda x: x @ x).lower(np.ones((2, 2), "float32")).as_text()
 
 
 @pytest.fixture
@@ -115,9 +115,9 @@ def test_a_failed_download_names_the_file_and_its_place_and_keeps_nothing(served
 @pytest.mark.parametrize(
     ("tensors", "message"),
     [
-        (None, r"Cannot read w\.pth: No such file"),
-        ({}, r"w\.pth holds another network's weights: layers_0\.weight .* is missing"),
-        ({"layers_0.weight": np.ones((3, 1, 1, 1), "float32")}, r"should be \(1, 3, 1, 1\), and is \(3, 1, 1, 1\)"),
+        (None, r"There is no w\.pth"),
+        ({}, r"w\.pth holds another network's weights: .*layers_0\.weight .* is missing"),
+        ({"layers_0.weight": np.ones((3, 1, 1, 1), "float32")}, r"should be \(1, 1, 3, 1\) .* is \(1, 1, 1, 3\)"),
     ],
 )
 def test_a_wrong_file_of_weights_is_named(served, tensors, message):
@@ -153,7 +153,9 @@ def test_dinov2_agrees_with_transformers_on_real_weights():
 
 def test_offline_the_missing_dinov2_file_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
-    with pytest.raises(InputError, match=r"config\.json of facebook/dinov2-large.*\n.*folder.*model\.safetensors"):
+    with pytest.raises(
+        InputError, match=r"config\.json of facebook/dinov2-large.*\n.*dinov2-large/config\.json.*folder"
+    ):
         DINOv2().load()
     with pytest.raises(InputError, match=r"There is no absent/config\.json"):
         DINOv2("./absent").load()

@@ -17,13 +17,13 @@ from jax import Array
 
 from jaxgan.layers import Conv
 from jaxgan.metrics.features import Extractor, Features
-from jaxgan.pretrained.weights import exactly
+from jaxgan.pretrained.frozen import jit_for_scores
 
 SIDE, BATCH_SIZE = 28, 250
 
 
 class Classifier(nn.Module):
-    """From uint8 images to 128 features and 10 logits."""
+    """A small CNN from uint8 NHWC images of any size to features, (N, 128), and logits, (N, 10)."""
 
     @nn.compact
     def __call__(self, images: Array, train: bool = False) -> tuple[Array, Array]:
@@ -36,7 +36,7 @@ class Classifier(nn.Module):
         return nn.RMSNorm(use_scale=False)(x), nn.Dense(10)(nn.relu(x))
 
 
-_apply = exactly(Classifier())
+_apply = jit_for_scores(Classifier().apply)
 
 
 def classify(params: Any, images: Array | np.ndarray) -> Any:
@@ -45,7 +45,7 @@ def classify(params: Any, images: Array | np.ndarray) -> Any:
 
 @dataclass(frozen=True)
 class MNIST:
-    """A classifier of white digits on black."""
+    """The features, (N, 128), and logits, (N, 10), of a bundled classifier of white digits on black."""
 
     name: ClassVar[str] = "mnist"
 
@@ -64,14 +64,14 @@ class MNIST:
 
 @dataclass(frozen=True)
 class FashionMNIST(MNIST):
-    """The same network, trained on Fashion-MNIST."""
+    """The features and logits of the same network as `MNIST`, trained on Fashion-MNIST."""
 
     name: ClassVar[str] = "fashion_mnist"
 
 
 @dataclass(frozen=True)
 class StackedMNIST:
-    """The digit classifier on each channel: the vectors are joined, and the logits are (count, channels, 10)."""
+    """Applies `MNIST` to each channel. The features are (N, channels * 128), and the logits (N, channels, 10)."""
 
     def load(self) -> Extractor:
         digit = MNIST().load()

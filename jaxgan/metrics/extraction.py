@@ -4,8 +4,10 @@ import hashlib
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import IO, Any
 
+import jax
 import numpy as np
 
 from jaxgan.config.description import describe
@@ -15,13 +17,32 @@ from jaxgan.data.dataset import Dataset, blocks
 from jaxgan.errors import require
 from jaxgan.metrics.features import Extractor, Features
 from jaxgan.metrics.metric import checked
+from jaxgan.pretrained import ImageNetwork
+from jaxgan.pretrained.frozen import jit_for_scores, using
 from jaxgan.system.console import progress
 
-OWN_BATCH_SIZE = 64
+OWN_BATCH_SIZE, FROZEN_BATCH_SIZE = 64, 16
+
+
+def frozen_extractor(network: ImageNetwork) -> Extractor:
+    """Loads a pretrained network, to take uint8 images to its "features", and to its "logits" if it has any."""
+    arrays = network.load().arrays
+    resize = jax.jit(network.resize)  # compiled apart, so that the network compiles once for images of all sizes
+
+    @jit_for_scores
+    def features(arrays: dict[str, jax.Array], pixels: jax.Array) -> tuple[jax.Array, jax.Array | None]:
+        with using({network: arrays}):
+            outputs = network.from_pixels(pixels)
+        return outputs["features"], outputs.get("logits")
+
+    def apply(images: np.ndarray) -> Features:
+        return Features(*jax.device_get(features(arrays, resize(images))))
+
+    return Extractor(apply, FROZEN_BATCH_SIZE, network.protocol())
 
 
 def own_extractor(function: Callable[[np.ndarray], Any]) -> Extractor:
-    """A user's function, which gives an array or Features."""
+    """Wraps a user's function from a batch of examples to an array with a row for each, or to `Features`."""
 
     def apply(examples: np.ndarray) -> Features:
         found = function(examples)
@@ -37,7 +58,7 @@ def own_extractor(function: Callable[[np.ndarray], Any]) -> Extractor:
 
 
 def extract(extractor: Extractor, chunks: Iterable[np.ndarray], count: int, title: str = "Samples") -> Features:
-    """The features of chunks of any sizes. `count` and `title` are for the progress."""
+    """The features of all the examples in `chunks`, of any sizes. `count` and `title` are for the progress bar."""
     parts = list(_by_batch(extractor, chunks, count, title))
     require(parts, "There are no samples to score.")
     logits = [part.logits for part in parts if part.logits is not None]
@@ -45,19 +66,20 @@ def extract(extractor: Extractor, chunks: Iterable[np.ndarray], count: int, titl
 
 
 def reference_features(extractor: Extractor, data: Dataset) -> Features:
-    """Cached by the content of the data and of the weights. A function without known weights is run every time."""
+    """The features of the real data. They are cached by the content of the data and of the weights, if any."""
     if not extractor.protocol.get("weights") or len(data) <= extractor.batch_size:
         return extract(extractor, blocks(data.examples), len(data), "Reference")
-    first, start = extract(extractor, [data.examples[: extractor.batch_size]], 0), extractor.batch_size
+    start = extractor.batch_size
+    first = extract(extractor, [data.examples[:start]], 0)
 
     def joined(part: Features) -> np.ndarray:
         return np.hstack([array.reshape(len(array), -1) for array in part if array is not None])
 
     def make(file: IO[bytes]) -> tuple[np.ndarray, cache.Facts]:
         rest = _by_batch(extractor, blocks(data.examples[start:]), len(data) - start, "Reference")
-        return copy((joined(part) for parts in ([first], rest) for part in parts), file), {}
+        return copy(map(joined, chain([first], rest)), file), {}
 
-    # The first batch is the stamp, so features from other code or another kind of device are never reused.
+    # The first batch's features validate the cache, so those of other code or another kind of device are not reused.
     key = ("features", data.summary.fingerprint, json.dumps(extractor.protocol, sort_keys=True))
     table, _ = cache.cached(key, hashlib.sha256(joined(first).tobytes()).hexdigest(), make)
     vectors, logits = np.split(np.asarray(table), [first.vectors.shape[1]], axis=1)

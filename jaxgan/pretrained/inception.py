@@ -5,7 +5,9 @@ and its last block, which pools by the maximum. Layers are named as in the weigh
 """
 
 from collections.abc import Callable
-from functools import reduce
+from dataclasses import dataclass
+from functools import cache, reduce
+from pathlib import Path
 from typing import Any
 
 import flax.linen as nn
@@ -14,15 +16,70 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxgan.data import named
+from jaxgan.data.download import cache_folder, download, own_folder
+from jaxgan.errors import require
+from jaxgan.pretrained.image_network import ImageNetwork
+from jaxgan.pretrained.weights import Arrays, Weights, read_weights
+
+FILE = "weights-inception-2015-12-05-6726825d.pth"
+SHA256 = "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb9129b2"
 SIZE = 299
 ROW7, COLUMN7 = (1, 7), (7, 1)
 
 
-@jax.jit
-def resize(images: Array) -> Array:
-    """Uint8 NHWC to RGB of 299x299 in 0..255, as TensorFlow 1 did it: bilinear, from the corner, never smoothed."""
-    x = images.astype(jnp.float32)
+@dataclass(frozen=True)
+class Inception(ImageNetwork):
+    """The Inception-v3 that defines FID (Szegedy et al. 2016, https://arxiv.org/abs/1512.00567).
+
+    It resizes images to 299x299, and returns the pooled "features", (N, 2048), and "logits" without a bias, (N, 1008).
+
+    Attributes:
+        weights: as for `Frozen`. None takes the standard file from $JAXGAN_DATA/inception, or else downloads it.
+    """
+
+    weights: str | None = None  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        if self.weights is not None:
+            super().__post_init__()
+
+    def resize(self, pixels: Array) -> Array:
+        return resize(pixels)
+
+    def protocol(self) -> dict[str, Any]:
+        sha256, method = self.load().sha256, f"bilinear to {SIZE}x{SIZE}, as in TensorFlow 1"
+        return {"features": "inception", "weights": sha256, "standard": sha256 == SHA256, "resize": method}
+
+    def _read(self) -> Weights:
+        return _standard_weights() if self.weights is None else super()._read()
+
+    def _module(self, arrays: Arrays) -> nn.Module:
+        return InceptionV3(parent=None)
+
+
+def _standard_weights() -> Weights:
+    address, own, kept = named.ADDRESSES["inception"] + FILE, own_folder("inception"), cache_folder("inception")
+    path = own / FILE if (own / FILE).is_file() else _download(address, own, kept)
+    weights = read_weights(path)
+    require(
+        weights.sha256 == SHA256,
+        f"{path} is not the standard file: its checksum is wrong.\nFetch it again from {address}",
+    )
+    return weights
+
+
+@cache  # each call would hash the file again
+def _download(address: str, own: Path, kept: Path) -> Path:
+    return download(address, SHA256, kept / FILE, f"Put that file in {own} or {kept}.")
+
+
+def resize(pixels: Array) -> Array:
+    """NHWC images to float32 RGB of 299x299, as TensorFlow 1 did it: bilinear, from the corner, never smoothed."""
+    x = jnp.asarray(pixels, jnp.float32)
     for axis in (2, 1):
+        if x.shape[axis] == SIZE:
+            continue
         places = np.arange(SIZE, dtype=np.float32) * np.float32(x.shape[axis] / SIZE)
         before = places.astype(np.int32)
         left, right = (jnp.take(x, index, axis, mode="clip") for index in (before, before + 1))
@@ -31,10 +88,10 @@ def resize(images: Array) -> Array:
 
 
 class InceptionV3(nn.Module):
-    """Resized images to the 2,048 pooled features and the logits, which for the Inception Score have no bias."""
+    """From RGB pixels in 0..255 to the 2,048 features and the logits, which the Inception Score takes unbiased."""
 
     @nn.compact
-    def __call__(self, images: Array) -> tuple[Array, Array]:
+    def __call__(self, images: Array) -> dict[str, Array]:
         x = Unit(32, (3, 3), 2, "VALID", name="Conv2d_1a_3x3")((images - 128) / 128)
         x = Unit(32, (3, 3), 1, "VALID", name="Conv2d_2a_3x3")(x)
         x = _max_pool(Unit(64, (3, 3), name="Conv2d_2b_3x3")(x), stride=2)
@@ -49,7 +106,7 @@ class InceptionV3(nn.Module):
         x = Mixed8(_mean_pool, name="Mixed_7b")(x)
         x = Mixed8(_max_pool, name="Mixed_7c")(x)
         features = x.mean(axis=(1, 2))
-        return features, nn.Dense(1008, use_bias=False, name="fc")(features)
+        return {"features": features, "logits": nn.Dense(1008, use_bias=False, name="fc")(features)}
 
 
 class Unit(nn.Module):

@@ -1,43 +1,154 @@
-"""Running a trained Flax network, also on weights that come from PyTorch."""
+"""Finding a file of weights, reading it once, and fitting its tensors to a Flax network."""
 
+import functools
+import hashlib
+import re
 from collections.abc import Callable, Mapping
-from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
-import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
 from jax import Array
 
-from jaxgan.errors import require
+from jaxgan.data.download import own_folder
+from jaxgan.errors import InputError, require
+from jaxgan.pretrained.torch_file import read_state_dict
 
+T = TypeVar("T")
+Arrays = dict[str, Array]
+
+WEIGHTS_FILE = "model.safetensors"
+_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
 _TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
-_TORCH_AXES = {2: (1, 0), 4: (3, 2, 0, 1)}  # a kernel's outputs come first there, then its inputs
 
 
-def exactly(network: nn.Module) -> Callable[[Any, Any], Any]:
-    """`network.apply`, compiled so that a GPU gives the same features in every run, and near those of a CPU."""
+class Weights(NamedTuple):
+    """The content of a file of weights.
 
-    def apply(variables: Any, images: Array) -> Any:
-        with jax.default_matmul_precision("highest"):  # a GPU would otherwise round to 10 bits
-            return network.apply(variables, images)
+    Attributes:
+        arrays: float32 arrays in Flax's layouts, named as in an export whatever the file calls them:
+            `params.conv1.kernel`, `stats.batch_stats.bn1.mean`.
+        sha256: the hash of the file.
+    """
 
-    return jax.jit(apply, compiler_options={"xla_gpu_deterministic_ops": True})
+    arrays: Arrays
+    sha256: str
 
 
-def with_weights(network: nn.Module, size: int, tensors: Mapping[str, np.ndarray], file: str) -> Callable[[Any], Any]:
-    """`network` as a function of RGB images of this size. Its layers must be named as they are in `tensors`."""
+def find_file(weights: str, name: str = WEIGHTS_FILE) -> Path:
+    """The file `name` of a model, which is given as its file of weights, its folder or its name on Hugging Face."""
+    path = Path(weights).expanduser()
+    if _is_hub_name(weights):
+        own = own_folder(weights) / name
+        return own if own.is_file() else _download(weights, name, own)
+    if not (path.is_file() or (path.suffix in _SUFFIXES and not path.is_dir())):
+        path = path / name
+    elif name != WEIGHTS_FILE:
+        path = path.with_name(name)
+    require(
+        path.is_file(),
+        f"There is no {path}.\nGive a file of weights, a folder with {name}, or a name on Hugging Face (owner/model).",
+    )
+    return path
 
-    def find(path: tuple[Any, ...], wanted: jax.ShapeDtypeStruct) -> np.ndarray:
-        _collection, *layers, leaf = path
-        name = ".".join([*layers, _TORCH_NAMES.get(leaf, leaf)])
-        axes = _TORCH_AXES[wanted.ndim] if leaf == "kernel" else range(wanted.ndim)
-        shape = tuple(wanted.shape[axis] for axis in axes)
-        found = tensors[name].shape if name in tensors else "missing"
-        require(found == shape, f"{file} holds another network's weights: {name} should be {shape}, and is {found}.")
-        return tensors[name].transpose(*np.argsort(axes)).astype(np.float32, order="C")
 
-    shapes = jax.eval_shape(lambda: network.init(jax.random.key(0), np.zeros((1, size, size, 3), np.float32)))
-    variables = traverse_util.path_aware_map(lambda path, wanted: jax.device_put(find(path, wanted)), shapes)
-    return partial(exactly(network), variables)
+def _is_hub_name(weights: str) -> bool:
+    """Whether this has the form owner/model, and nothing suggests a path, which must not be sent to a server."""
+    match = re.fullmatch(r"(\w[\w.-]*)/\w[\w.-]*", weights, re.ASCII)
+    return match is not None and not weights.endswith(_SUFFIXES) and not Path(match[1]).exists()
+
+
+@functools.cache  # each call would ask the hub for the latest revision
+def _download(model: str, name: str, own: Path) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(model, name))
+    except Exception as error:  # its HTTP library's errors have no common base with its own
+        raise InputError(
+            f"Cannot download {name} of {model} ({type(error).__name__}).\n"
+            f"Fetch it from https://huggingface.co/{model} and save it as {own}, or give the folder that holds it."
+        ) from error
+
+
+def cached_by_file(read: Callable[[Path], T]) -> Callable[[Path], T]:
+    """Keeps what `read` returns for each file, until that file is changed or replaced."""
+    known: dict[Path, tuple[tuple[int, ...], T]] = {}
+
+    @functools.wraps(read)
+    def cached(path: Path) -> T:
+        try:
+            key, status = path.resolve(), path.stat()
+            version = status.st_ino, status.st_size, status.st_mtime_ns
+            if key not in known or known[key][0] != version:
+                known[key] = version, read(path)
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+        return known[key][1]
+
+    return cached
+
+
+@cached_by_file
+def read_weights(path: Path) -> Weights:
+    """Reads a safetensors file, or any other file as a PyTorch state dict."""
+    with path.open("rb") as file:
+        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    tensors = (
+        _read_safetensors(path) if path.suffix == ".safetensors" else read_state_dict(path.read_bytes(), str(path))
+    )
+    is_export = all(name.startswith(("params.", "stats.")) for name in tensors)
+    arrays = {}
+    for name in list(tensors):
+        tensor = tensors.pop(name)  # so that a large model is not in memory twice
+        if not is_export:
+            if not jnp.issubdtype(tensor.dtype, jnp.floating):  # a counter, such as num_batches_tracked
+                continue
+            name, tensor = _from_torch(name, tensor)
+        with jax.ensure_compile_time_eval():  # under a trace, the cache would otherwise keep a tracer
+            arrays[name] = jax.device_put(tensor.astype(np.float32, order="C"))
+    return Weights(arrays, sha256)
+
+
+def _read_safetensors(path: Path) -> dict[str, np.ndarray]:
+    from safetensors import SafetensorError
+    from safetensors.numpy import load_file
+
+    try:
+        return load_file(path)
+    except SafetensorError as error:
+        raise InputError(f"Cannot read {path} as a whole safetensors file.\nFetch it again.") from error
+
+
+def _from_torch(name: str, tensor: np.ndarray) -> tuple[str, np.ndarray]:
+    """A PyTorch tensor's name in an export, and its value in Flax's layout."""
+    leaf = name.rpartition(".")[2]
+    layer = name.removesuffix(leaf)
+    if leaf in ("running_mean", "running_var"):
+        return f"stats.batch_stats.{layer}{leaf.removeprefix('running_')}", tensor
+    if leaf != "weight":
+        return f"params.{name}", tensor
+    if tensor.ndim < 2:
+        return f"params.{layer}scale", tensor
+    return f"params.{layer}kernel", tensor.transpose(*range(2, tensor.ndim), 1, 0)  # OIHW to HWIO, and OI to IO
+
+
+def as_variables(arrays: Mapping[str, Array], shapes: dict[str, Any], source: str) -> dict[str, Any]:
+    """The arrays as a tree like `shapes`, which describes a network's variables. `source` is for messages."""
+
+    def find(path: tuple[Any, ...], wanted: jax.ShapeDtypeStruct) -> Array:
+        collection, *layers, leaf = path
+        name = ".".join(path if collection == "params" else ("stats", *path))
+        found = arrays[name].shape if name in arrays else "missing"
+        if found != wanted.shape:
+            torch_name = ".".join([*layers, _TORCH_NAMES.get(leaf, leaf)])
+            raise InputError(
+                f"{source} holds another network's weights: {name} ({torch_name} in PyTorch) "
+                f"should be {wanted.shape} in Flax's layout, and is {found}."
+            )
+        return arrays[name]
+
+    return dict(traverse_util.path_aware_map(find, shapes))
