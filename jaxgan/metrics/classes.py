@@ -19,9 +19,10 @@ from jaxgan.metrics.neighbours import nearest
 
 @dataclass(frozen=True)
 class ClassifierScore(Metric):
-    """exp E KL(p(y|x) ‖ p(y)), averaged over splits of the shuffled fakes (Salimans et al. 2016).
+    """exp E_x KL(p(y|x) ‖ p(y)), from the fakes' logits (N, classes), averaged over splits of the shuffled fakes.
 
-    With the standard Inception it is the Inception Score. The defaults and the shuffle are torch-fidelity's.
+    With the standard Inception it is the Inception Score (Salimans et al. 2016, section 4,
+    https://arxiv.org/abs/1606.03498). The defaults and the shuffle are torch-fidelity's.
     """
 
     higher_is_better: ClassVar[bool] = True
@@ -63,7 +64,7 @@ def _entropy(p: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """Equally likely Gaussians: a row of `centres` for each, and one standard deviation."""
+    """A mixture of equally likely Gaussians, with `centres` of shape (modes, D) and one standard `deviation`."""
 
     centres: Any
     deviation: float
@@ -76,7 +77,7 @@ class _Modes(Metric):
     `mixture` is filled in for jaxgan's own mixtures, such as gaussians25.
     """
 
-    figure: ClassVar[str]
+    statistic: ClassVar[str]  # the one that is the metric's value; the others are its details
     mixture: Mixture | None = None
 
     def suited(self, reference: Summary) -> Self:
@@ -92,25 +93,28 @@ class _Modes(Metric):
     def measure(self, fake: Features, real: Features) -> Measured:
         self.check(len(fake.vectors), fake)
         if self.mixture is None:
-            figures = _among_labels(np.asarray(fake.logits), np.asarray(real.logits))
+            statistics = _among_labels(np.asarray(fake.logits), np.asarray(real.logits))
         else:
-            figures = _among_centres(fake.vectors, np.asarray(self.mixture.centres), self.mixture.deviation)
-        return {"value": figures.pop(self.figure), **figures}
+            statistics = _among_centres(fake.vectors, np.asarray(self.mixture.centres), self.mixture.deviation)
+        return {"value": statistics.pop(self.statistic), **statistics}
 
 
 @dataclass(frozen=True)
 class Modes(_Modes):
-    """How many modes have a sample; in a mixture, one within 3 deviations (Lin et al. 2018)."""
+    """The number of modes that have a sample (Lin et al. 2018, https://arxiv.org/abs/1712.04086).
+
+    A mode is a classifier's label, or a centre of `mixture`, which counts once a sample is within 3 deviations of it.
+    """
 
     higher_is_better: ClassVar[bool] = True
-    figure = "modes"
+    statistic = "modes"
 
 
 @dataclass(frozen=True)
 class ModeKL(_Modes):
     """KL(fake ‖ real) between the shares of the modes, in nats. A perfect sampler scores (modes - 1) / (2 count)."""
 
-    figure = "kl"
+    statistic = "kl"
 
 
 @dataclass(frozen=True)
@@ -118,7 +122,7 @@ class NearModes(_Modes):
     """The share of samples within 3 deviations of a mixture's centre: 98.9% of real ones, in two dimensions."""
 
     higher_is_better: ClassVar[bool] = True
-    figure = "near"
+    statistic = "near"
 
     def check(self, count: int, real: Features) -> None:
         require(self.mixture is not None, "NearModes needs data such as gaussians25, or mixture=Mixture(...).")
@@ -129,11 +133,11 @@ def _among_centres(points: np.ndarray, centres: np.ndarray, deviation: float) ->
     near = distances <= 3 * deviation
     kl = _kl(np.bincount(labels), np.full(len(centres), 1 / len(centres)))
     found = [points[near & (labels == label)] for label in np.unique(labels[near])]
-    # Against that of a Gaussian which is cut off in the same way.
+    # Each mode's spread is divided by that of a true Gaussian which is also cut off at 3 deviations.
     true = deviation * math.sqrt(_within_three(centres.shape[1] + 2) / _within_three(centres.shape[1]))
-    spreads = [np.sqrt(mode.var(axis=0, ddof=1).mean()) / true for mode in found if len(mode) > 1] or [0]
-    figures = {"modes": len(found), "kl": kl, "near": near.mean()}
-    return figures | {"least_spread": min(spreads), "most_spread": max(spreads)}
+    spreads = [np.sqrt(mode.var(axis=0, ddof=1).mean()) / true for mode in found if len(mode) > 1]
+    statistics = {"modes": len(found), "kl": kl, "near": near.mean()}
+    return statistics | {"least_spread": min(spreads, default=0), "most_spread": max(spreads, default=0)}
 
 
 def _within_three(dimensions: int) -> float:
@@ -143,13 +147,14 @@ def _within_three(dimensions: int) -> float:
 
 def _among_labels(fake: np.ndarray, real: np.ndarray) -> dict[str, float]:
     """Logits are (count, classes), or (count, parts, classes) where a sample has independent parts."""
-    classes, sure = fake.shape[-1], (_softmax(fake).max(axis=-1) > 0.9).mean()
+    classes = fake.shape[-1]
+    confident = (_softmax(fake).max(axis=-1) > 0.9).mean()
     fake, real = (logits.argmax(axis=-1).reshape(len(logits), -1).T for logits in (fake, real))
     # A class that no real has counts as half of one, which keeps the divergence finite.
     counts = [np.bincount(part, minlength=classes).clip(0.5) for part in real]
     expected = functools.reduce(np.kron, [count / real.shape[1] for count in counts])
     found = np.bincount(np.ravel_multi_index(tuple(fake), [classes] * len(fake)))
-    return {"modes": int(np.count_nonzero(found)), "kl": _kl(found, expected), "sure": sure}
+    return {"modes": int(np.count_nonzero(found)), "kl": _kl(found, expected), "sure": confident}
 
 
 def _kl(counts: np.ndarray, expected: np.ndarray) -> float:

@@ -22,7 +22,7 @@ _KNOWN = {
 
 @dataclass(frozen=True)
 class RawPixels:
-    """An image's pixels, from 0 to 1. Vectors stay as they are."""
+    """Takes an image's pixels, from 0 to 1, as its features: (N, height * width * channels). Vectors are kept."""
 
     def load(self) -> Extractor:
         def apply(examples: np.ndarray) -> Features:
@@ -33,14 +33,16 @@ class RawPixels:
 
 
 def set_name(data: Summary) -> str:
-    """The name of the named set that the data comes from, or ""."""
+    """The name of the data set that this is a split or a copy of, such as "mnist", or else ""."""
     match = re.fullmatch(r"(?:tfds:)?(\w+)(?::[\d.*]+)? \w+ ?(?:\[.*\])?", data.name)
     return _KNOWN.get(data.fingerprint[:16], match[1] if match else "")
 
 
 def suited_features(data: Summary) -> Any:
-    """None for images that no bundled classifier knows: its features would give a number that means nothing."""
+    """The default features: raw values for vectors, the bundled classifier of a set that has one, or else None."""
     if not data.is_images:
         return RawPixels()
     classifier = _CLASSIFIERS.get(set_name(data))
-    return None if classifier is None or (classifier is StackedMNIST and data.shape[2] != 3) else classifier()
+    if classifier is None or (classifier is StackedMNIST and data.shape[2] != 3):
+        return None  # another set's classifier would give a number that means nothing
+    return classifier()

@@ -13,7 +13,11 @@ from jaxgan.system.console import progress
 
 @dataclass(frozen=True)
 class Frechet(Metric):
-    """The squared Fréchet distance between Gaussians fitted to the two sets (Heusel et al. 2017, equation 6)."""
+    """|m - m'|² + tr(C + C' - 2 (C C')^½), for the means m and covariances C of two sets of features, each (N, D).
+
+    This is the squared Fréchet distance between Gaussians (Heusel et al. 2017, https://arxiv.org/abs/1706.08500,
+    equation 6). On the standard Inception's features it is FID.
+    """
 
     def check(self, count: int, real: Features) -> None:
         fewest, width = min(count, len(real.vectors)), real.vectors.shape[1]
@@ -44,8 +48,10 @@ def _moments(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclass(frozen=True)
 class KID(Metric):
-    """The unbiased squared MMD with the kernel (x·y / d + 1)³, averaged over subsets (Bińkowski et al. 2018).
+    """The unbiased squared MMD between two sets of features (N, D), with the kernel k(x, y) = (x·y / D + 1)³.
 
+    That is E k(x, x') + E k(y, y') - 2 E k(x, y) over pairs of distinct samples, averaged over random subsets
+    (Bińkowski et al. 2018, https://arxiv.org/abs/1801.01401).
     The defaults, and the subsets that a seed draws, are torch-fidelity's. Subsets shrink to fit a small set.
     """
 

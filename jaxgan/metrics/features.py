@@ -7,7 +7,7 @@ import numpy as np
 
 
 class Features(NamedTuple):
-    """One row for each sample. `logits` is None unless the network is a classifier."""
+    """The features of N samples: `vectors` of shape (N, D), and a classifier's `logits`, (N, classes), or None."""
 
     vectors: np.ndarray
     logits: np.ndarray | None = None

@@ -28,13 +28,14 @@ class Metric:
         return float(self.measure(fake, real)["value"])
 
     def suited(self, reference: Summary) -> Self:
-        """The metric, with the settings that follow from the data filled in."""
+        """Returns the metric with any settings that follow from the data, such as a mixture's centres, filled in."""
         return self
 
     def check(self, count: int, real: Features) -> None:
         """Refuses what cannot be measured. It needs only the count of the fakes, so it comes before training."""
 
     def measure(self, fake: Features, real: Features) -> Measured:
+        """Computes the score, under "value", and any details beside it."""
         raise NotImplementedError
 
     def _need(self, least: int, *counts: int) -> None:
@@ -50,11 +51,13 @@ def warn_of_count(message: str) -> None:
 
 
 def check_whole(settings: object, **least: int) -> None:
+    """Checks that each named field is an integer, and no less than the bound given for it."""
     for name, low in least.items():
         check_integer(f"{type(settings).__name__}'s {name}", getattr(settings, name), low)
 
 
 def checked(features: Features | np.ndarray) -> Features:
+    """Returns the features as NumPy arrays, once they are known to be finite and of shape (N, D)."""
     vectors, logits = features if isinstance(features, Features) else (features, None)
     vectors, logits = np.asarray(vectors), None if logits is None else np.asarray(logits)
     require(vectors.ndim == 2 and vectors.size, f"Features are one vector for each sample, not {vectors.shape}.")

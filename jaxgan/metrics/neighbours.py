@@ -16,9 +16,9 @@ from jaxgan.metrics.pairs import squared_distances, squared_norms
 
 
 @dataclass(frozen=True)
-class _Balls(Metric):
+class _NeighbourMetric(Metric):
     higher_is_better: ClassVar[bool] = True
-    share: ClassVar[str]
+    statistic: ClassVar[str]
     k: int = 3
 
     def __post_init__(self) -> None:
@@ -29,41 +29,47 @@ class _Balls(Metric):
 
     def measure(self, fake: Features, real: Features) -> Measured:
         ks = tuple(sorted({Precision.k, Density.k, self.k}))  # one pass serves all four metrics
-        return {"value": _shares(fake.vectors, real.vectors, ks)[self.share][ks.index(self.k)]}
+        return {"value": _statistics(fake.vectors, real.vectors, ks)[self.statistic][ks.index(self.k)]}
 
 
 @dataclass(frozen=True)
-class Precision(_Balls):
-    """The share of fakes that lie in some real's ball (Kynkäänniemi et al. 2019)."""
+class Precision(_NeighbourMetric):
+    """The share of fakes that lie in some real's ball, which reaches to that real's k-th nearest neighbour.
 
-    share = "precision"
+    See Kynkäänniemi et al. 2019, https://arxiv.org/abs/1904.06991, equations 1 and 2.
+    """
 
-
-@dataclass(frozen=True)
-class Recall(_Balls):
-    """The share of reals that lie in some fake's ball."""
-
-    share = "recall"
+    statistic = "precision"
 
 
 @dataclass(frozen=True)
-class Density(_Balls):
-    """How many reals' balls hold a fake, on average, over k (Naeem et al. 2020). Real samples score 1."""
+class Recall(_NeighbourMetric):
+    """The share of reals that lie in some fake's ball: `Precision` with the two sets exchanged."""
 
-    share = "density"
+    statistic = "recall"
+
+
+@dataclass(frozen=True)
+class Density(_NeighbourMetric):
+    """The mean number of reals' balls that hold a fake, divided by k. Real samples score about 1.
+
+    The balls are those of `Precision`. See Naeem et al. 2020, https://arxiv.org/abs/2002.09797.
+    """
+
+    statistic = "density"
     k: int = 5
 
 
 @dataclass(frozen=True)
-class Coverage(_Balls):
-    """The share of reals whose ball holds a fake."""
+class Coverage(_NeighbourMetric):
+    """The share of reals whose ball holds at least one fake (Naeem et al. 2020, https://arxiv.org/abs/2002.09797)."""
 
-    share = "coverage"
+    statistic = "coverage"
     k: int = 5
 
 
 def nearest(samples: np.ndarray, examples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each sample, the row of the closest example and the Euclidean distance to it. Takes images or vectors."""
+    """For N images or vectors, the index of each one's closest example, (N,), and the Euclidean distance, (N,)."""
     require(samples.shape[1:] == examples.shape[1:], f"Cannot compare {samples.shape} with {examples.shape}.")
     found, least = np.zeros(len(samples), int), np.full(len(samples), np.inf)
     for rows, columns, tile in squared_distances(*(x.reshape(len(x), -1) for x in (samples, examples))):
@@ -72,7 +78,7 @@ def nearest(samples: np.ndarray, examples: np.ndarray) -> tuple[np.ndarray, np.n
     return found, np.sqrt(least.clip(0))
 
 
-def _remembered(function: Callable[..., Any]) -> Callable[..., Any]:
+def _cached_by_content(function: Callable[..., Any]) -> Callable[..., Any]:
     """Keeps the last two results by the arrays' content, since hashing them is nothing beside comparing all pairs."""
     known: dict[tuple[Any, ...], Any] = {}
 
@@ -80,19 +86,19 @@ def _remembered(function: Callable[..., Any]) -> Callable[..., Any]:
         return array.shape, array.dtype, *(hashlib.sha256(block.tobytes()).digest() for block in blocks(array))
 
     @functools.wraps(function)
-    def remembering(*arguments: Any) -> Any:
+    def cached(*arguments: Any) -> Any:
         key = tuple(content(x) if isinstance(x, np.ndarray) else x for x in arguments)
         known[key] = known.pop(key) if key in known else function(*arguments)
         for old in list(known)[:-2]:
             del known[old]
         return known[key]
 
-    return remembering
+    return cached
 
 
-@_remembered
+@_cached_by_content
 def _squared_radii(x: np.ndarray, ks: tuple[int, ...]) -> np.ndarray:
-    """A row for each k, and a column for each sample."""
+    """The squared distance from each sample to its k-th nearest neighbour, of shape (len(ks), N)."""
     closest = np.full((len(x), max(ks) + 1), np.inf)  # a sample's closest is itself
 
     def keep(rows: slice, tile: np.ndarray) -> None:
@@ -107,8 +113,8 @@ def _squared_radii(x: np.ndarray, ks: tuple[int, ...]) -> np.ndarray:
     return np.sort(closest, axis=1).T[list(ks)]
 
 
-@_remembered
-def _shares(fake: np.ndarray, real: np.ndarray, ks: tuple[int, ...]) -> dict[str, np.ndarray]:
+@_cached_by_content
+def _statistics(fake: np.ndarray, real: np.ndarray, ks: tuple[int, ...]) -> dict[str, np.ndarray]:
     real_radii, fake_radii = _squared_radii(real, ks)[:, None, :], _squared_radii(fake, ks)[:, :, None]
     # Copies lie exactly on a ball's edge, where rounding must not decide. As in the two papers, the edge is
     # inside for precision and recall, and outside for density and coverage.

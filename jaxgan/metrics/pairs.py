@@ -15,11 +15,12 @@ Tiles = Iterator[tuple[slice, slice, np.ndarray]]  # the rows of the first set, 
 
 
 def spans(count: int) -> list[slice]:
+    """Slices that cut `count` rows into tiles."""
     return [slice(first, first + TILE) for first in range(0, count, TILE)]
 
 
 def products(a: np.ndarray, b: np.ndarray | None = None, origin: np.ndarray | float = 0.0) -> Tiles:
-    """Dot products. Without `b`, those of `a` with itself, in the tiles on and above the diagonal."""
+    """Yields (a - origin) (b - origin)ᵀ in tiles. Without `b`, it is `a` with itself, on and above the diagonal."""
     other = a if b is None else b
     for rows in progress(spans(len(a)), "Comparing", len(spans(len(a)))):
         left = np.subtract(a[rows], origin, dtype=np.float64)
@@ -31,6 +32,7 @@ def products(a: np.ndarray, b: np.ndarray | None = None, origin: np.ndarray | fl
 
 
 def squared_distances(a: np.ndarray, b: np.ndarray | None = None) -> Tiles:
+    """Yields the squared Euclidean distances between the rows of `a` and `b`, in the tiles of `products`."""
     other = a if b is None else b
     origin = other.mean(axis=0, dtype=np.float64)  # rounding grows with the distance from the origin
     left, right = squared_norms(a, origin), squared_norms(other, origin)

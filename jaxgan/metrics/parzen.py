@@ -18,9 +18,10 @@ VALIDATION_COUNT = 1_000
 
 @dataclass(frozen=True)
 class Parzen(Metric):
-    """The reals' mean log-likelihood, in nats, under Gaussians centred on the fakes.
+    """The mean over the reals x of log mean_i N(x; fake_i, sigma² I), in nats.
 
-    Their width is the best of `sigmas` on the first 1,000 reals. For a test set, give the one sigma that was
+    This is the protocol of Goodfellow et al. 2014, section 5 (https://arxiv.org/abs/1406.2661).
+    Sigma is the best of `sigmas` on the first 1,000 reals. For a test set, give the one sigma that was
     chosen on validation data, or call `parzen_likelihood`.
     """
 
@@ -37,9 +38,10 @@ class Parzen(Metric):
 def parzen_likelihood(
     samples: np.ndarray, test: np.ndarray, validation: np.ndarray, sigmas: Sequence[float] = SIGMAS
 ) -> Measured:
-    """The mean over `test` as "value", its standard "error", and the "sigma" that `validation`'s first 1,000 chose.
+    """The mean log-likelihood of `test`, in nats, under Gaussians centred on `samples`.
 
-    Each set is vectors, or uint8 images, whose pixels are taken as 0 to 1.
+    Returns it as "value", with its standard "error" and the "sigma" that did best on `validation`'s first 1,000.
+    Each set is vectors (N, D), or uint8 images, whose pixels are taken as 0 to 1.
     """
     samples, test, validation = map(_vectors, (samples, test, validation[:VALIDATION_COUNT]))
     for points in (test, validation):
@@ -54,7 +56,7 @@ def _vectors(x: np.ndarray) -> np.ndarray:
 
 
 def _log_densities(centres: np.ndarray, points: np.ndarray, sigmas: Sequence[float]) -> np.ndarray:
-    """A row for each sigma, and a column for each point."""
+    """The log-density of each point under the Parzen estimate of each sigma, of shape (len(sigmas), N)."""
     sums = np.full((len(sigmas), len(points)), -np.inf)
     for rows, _, tile in squared_distances(points, centres):
         least = tile.min(axis=1)
