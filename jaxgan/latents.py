@@ -1,4 +1,4 @@
-"""Distributions of the generator's input. Each is a function from a key to one latent."""
+"""Distributions of the generator's input z. Each is a function from a key to one latent vector."""
 
 from dataclasses import dataclass
 
@@ -18,13 +18,13 @@ class _Latent:
         require(self.size > 0, f"A latent's size must be at least 1, not {self.size}.")
 
     def truncate(self, z: Array, factor: Array) -> Array:
-        """Draws a batch of latents toward their mean, which trades variety for typical samples."""
+        """Scales a batch of latents (N, size) toward their mean of 0, which trades variety for typical samples."""
         return factor * z
 
 
 @dataclass(frozen=True)
 class Normal(_Latent):
-    """Standard normal."""
+    """Draws z of shape (size,) from the standard normal distribution."""
 
     def __call__(self, key: Array) -> Array:
         return jax.random.normal(key, (self.size,))
@@ -32,7 +32,7 @@ class Normal(_Latent):
 
 @dataclass(frozen=True)
 class Uniform(_Latent):
-    """Uniform on (-bound, bound)."""
+    """Draws z of shape (size,) uniformly from (-bound, bound)."""
 
     bound: float = 1.0
 
@@ -42,7 +42,15 @@ class Uniform(_Latent):
 
 @dataclass(frozen=True)
 class Coded(_Latent):
-    """InfoGAN's: a one-hot code for each of `categories`, `continuous` ones on (-1, 1), then `size` normal numbers."""
+    """Draws InfoGAN's latent: codes, and then noise. Chen et al. 2016: https://arxiv.org/abs/1606.03657.
+
+    z has the shape (sum(categories) + continuous + size,), with its parts in that order.
+
+    Attributes:
+        size: the number of standard normal values, which are the noise.
+        categories: the length of each one-hot code. Its category is drawn uniformly.
+        continuous: the number of continuous codes, which are uniform on (-1, 1).
+    """
 
     categories: tuple[int, ...] = (10,)
     continuous: int = 2
@@ -65,8 +73,9 @@ class Coded(_Latent):
         return jnp.concatenate([*codes, jax.random.normal(noise, (self.size,))])
 
     def truncate(self, z: Array, factor: Array) -> Array:
+        """Scales the noise alone, since a scaled code would mean something else."""
         return z.at[:, self.code_size :].multiply(factor)
 
     def codes(self, z: Array) -> list[Array]:
-        """Of a batch of latents: each categorical code, and last the continuous ones."""
+        """Splits a batch of latents into each one-hot code (N, categories[i]) and last the continuous codes."""
         return jnp.split(z, np.cumsum([*self.categories, self.continuous]), axis=1)[:-1]

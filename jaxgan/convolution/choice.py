@@ -1,23 +1,10 @@
-"""Which form computes which operand: by platform and shape, never by timing, which would make runs differ."""
+"""Chooses the form that computes each operand: by platform and shape, never by timing, which would make runs differ."""
 
 import math
 from functools import cache
 
-from jaxgan.convolution import winograd
-from jaxgan.convolution.forms import (
-    Form,
-    Geometry,
-    W,
-    X,
-    Y,
-    block_geometry,
-    channels_last,
-    direct,
-    mirrored,
-    patches,
-    shifts,
-    unstrided,
-)
+from jaxgan.convolution import forms, winograd
+from jaxgan.convolution.forms import Form, Geometry, W, X, Y, channels_last, direct, patches, shifts, unstrided
 
 FEW = 4  # channels: too few to fill a vector register or a tensor core
 
@@ -25,7 +12,7 @@ FEW = 4  # channels: too few to fill a vector register or a tensor core
 def on_cpu(unknown: int, geometry: Geometry) -> Form:
     *_, inputs, outputs = geometry.shapes[W]
     if unknown != X and outputs <= FEW < inputs:
-        return shifts if unknown == Y else unstrided(mirrored(patches))
+        return shifts if unknown == Y else unstrided(forms.mirrored(patches))
     if unknown == X and inputs <= FEW:
         return unstrided(patches)
     return _cheapest(geometry)
@@ -33,18 +20,18 @@ def on_cpu(unknown: int, geometry: Geometry) -> Form:
 
 @cache
 def _cheapest(geometry: Geometry) -> Form:
-    """One for all three operands, which share its work.
+    """Returns the form with the least estimated cost. All three operands get the same one, so that they share work.
 
     Costs are in multiplications. The constants stand for memory traffic, and fit 170 random layers on two Zen 5 cores.
     """
     (x, w, y), outputs = map(math.prod, geometry.shapes), geometry.shapes[Y][3]
-    copied = y // outputs * w // outputs
+    copied = y // outputs * w // outputs  # the values in all patches
     costs: dict[Form, float] = {patches: copied * (outputs + 62) + 60 * (x + y) + 23 * w}
-    if not _kernel_outsizes(block_geometry(geometry), Y) and not _kernel_outsizes(geometry, X):
+    if not _kernel_outsizes(forms.block_geometry(geometry), Y) and not _kernel_outsizes(geometry, X):
         if min(geometry.shapes[W][2:]) <= FEW:
             return channels_last
         costs[channels_last] = copied * (1.1 * outputs + 10) + 100 * (x + y) + 330 * w
-    costs.update((form, form.cost(geometry)) for form in winograd.every(geometry))
+    costs.update((form, form.cost(geometry)) for form in winograd.candidates(geometry))
     return min(costs, key=costs.__getitem__)
 
 
@@ -59,10 +46,10 @@ def on_gpu(unknown: int, geometry: Geometry) -> Form:
 
 
 def for_any_batch(unknown: int, geometry: Geometry) -> Form:
-    """In an export: XLA's own convolutions, since every rule above counts pixels."""
+    """Chooses XLA's own convolutions for an export, whose symbolic batch size the other rules cannot count with."""
     return unstrided(direct) if unknown == X else direct
 
 
 def _kernel_outsizes(geometry: Geometry, operand: int) -> bool:
-    """Then XLA swaps the two, into a convolution that is 10 to 100 times slower."""
+    """Tells if the kernel has more pixels than the operand. XLA then swaps the two, and is 10 to 100 times slower."""
     return math.prod(geometry.shapes[W][:2]) > math.prod(geometry.shapes[operand][1:3])

@@ -1,4 +1,8 @@
-"""Ways to compute one convolution. Each gives the `unknown` one of (x, w, y) from the other two, in that order."""
+"""Algorithms for one convolution, here called forms.
+
+A form computes the `unknown` one of the image x, the kernel w and the output y from the other two, which it takes in
+that order. `primitive.py` explains what solving for x or w means.
+"""
 
 import math
 from collections.abc import Callable
@@ -25,11 +29,12 @@ Form = Callable[[Array, Array, int, Geometry], Array]
 
 
 def known(unknown: int) -> list[int]:
+    """Returns the two operands that are given, in order."""
     return [operand for operand in (X, W, Y) if operand != unknown]
 
 
 def _bilinear(convolve: Callable[[Array, Array, Geometry], Array]) -> Form:
-    """A form from its way to y, which JAX transposes for the other two."""
+    """Makes a form of a function that computes y. JAX transposes that function to compute x and w."""
 
     def form(a: Array, b: Array, unknown: int, geometry: Geometry) -> Array:
         if unknown == Y:
@@ -46,13 +51,15 @@ def _transposed(linear: Callable[[Array], Array], shape: Shape, array: Array) ->
 
 @_bilinear
 def direct(x: Array, w: Array, geometry: Geometry) -> Array:
+    """Calls XLA's own convolution."""
     return lax.conv_general_dilated(x, w, geometry.strides, geometry.pads, dimension_numbers=LAYOUT)
 
 
 def channels_last(a: Array, b: Array, unknown: int, geometry: Geometry) -> Array:
-    """`direct`, with its gradients in the same layout: on CPU, any other takes ten times as long inside a loop."""
+    """Calls XLA's own in NHWC, for gradients too. On CPU, other layouts take ten times as long inside a loop."""
     if unknown != W:
-        return (direct if unknown == Y else unstrided(mirrored(direct)))(a, b, unknown, geometry)
+        form = direct if unknown == Y else unstrided(mirrored(direct))
+        return form(a, b, unknown, geometry)
     (x, w, y), strides, pads = geometry
     ends = [(low, w[i] + (y[1 + i] - 1) * strides[i] - x[1 + i] - low) for i, (low, _) in enumerate(pads)]
     # The examples take the place of the channels, and y that of the kernel.
@@ -62,7 +69,7 @@ def channels_last(a: Array, b: Array, unknown: int, geometry: Geometry) -> Array
 
 @_bilinear
 def patches(x: Array, w: Array, geometry: Geometry) -> Array:
-    """One matrix product, with a copy of the image for each tap: for few input channels, or few pixels."""
+    """Copies the image for each tap (im2col) and takes one matrix product. It suits few input channels or pixels."""
     (down, across), (_, height, width, _) = geometry.strides, geometry.shapes[Y]
     x = lax.pad(x, jnp.zeros((), x.dtype), [(*pad, 0) for pad in ((0, 0), *geometry.pads, (0, 0))])
 
@@ -77,7 +84,7 @@ def patches(x: Array, w: Array, geometry: Geometry) -> Array:
 
 @_bilinear
 def shifts(x: Array, w: Array, geometry: Geometry) -> Array:
-    """One matrix product, with a copy of the output for each tap, shifted and summed: for few output channels."""
+    """Takes one matrix product for all taps' outputs, and sums them shifted. It suits few output channels."""
     (down, across), (batch, height, width, outputs) = geometry.strides, geometry.shapes[Y]
     copies = w.swapaxes(2, 3).reshape(-1, x.shape[3]) @ x.reshape(-1, x.shape[3]).T
     copies = jnp.pad(copies.reshape(*w.shape[:2], outputs, *x.shape[:3]), ((0, 0),) * 4 + geometry.pads)
@@ -90,7 +97,7 @@ def shifts(x: Array, w: Array, geometry: Geometry) -> Array:
 
 
 def mirrored(form: Form) -> Form:
-    """`form` with x and y exchanged: at stride 1, x's gradient is a convolution of y with the kernel turned round."""
+    """Returns `form` with x and y exchanged. At stride 1, x's gradient convolves y with the flipped kernel."""
 
     def turned(array: Array, operand: int) -> Array:
         return array[::-1, ::-1].swapaxes(2, 3) if operand == W else array
@@ -105,7 +112,7 @@ def mirrored(form: Form) -> Form:
 
 
 def unstrided(form: Form) -> Form:
-    """`form` at stride 1, on an image and a kernel whose stride-sized blocks of pixels are moved into channels."""
+    """Runs `form` at stride 1, with stride-sized blocks of image and kernel moved into channels (space to depth)."""
 
     def on_blocks(a: Array, b: Array, unknown: int, geometry: Geometry) -> Array:
         a, b = map(partial(_folded, geometry), known(unknown), (a, b))
@@ -116,6 +123,7 @@ def unstrided(form: Form) -> Form:
 
 
 def block_geometry(geometry: Geometry) -> Geometry:
+    """Returns the geometry of the convolution at stride 1 that `unstrided` runs."""
     (x, w, y), strides, pads = geometry
     size, taps, new_pads = [], [], []
     for axis, stride in enumerate(strides):
@@ -129,12 +137,13 @@ def block_geometry(geometry: Geometry) -> Geometry:
 
 
 def leads(geometry: Geometry, axis: int) -> Pair:
-    """The zeros, ahead of the image or else of the kernel, that make the padding a whole number of blocks."""
+    """Returns the zeros to put before the image and before the kernel, so that the padding is whole blocks."""
     low, stride, taps = geometry.pads[axis][0], geometry.strides[axis], geometry.shapes[W][axis]
     return (0, -low % stride) if -low % stride <= -taps % stride else (low % stride, 0)
 
 
 def _folded(geometry: Geometry, operand: int, array: Array) -> Array:
+    """Moves an operand's stride-sized blocks of pixels into its channels."""
     if operand == Y:
         return array
     shape, strides, pads = block_geometry(geometry).shapes[operand], geometry.strides, [(0, 0)] * 4

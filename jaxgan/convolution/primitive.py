@@ -19,14 +19,16 @@ from jax.interpreters import ad, batching, mlir
 from jaxgan.convolution import choice
 from jaxgan.convolution.forms import Form, Geometry, Pair, Shape, W, X, Y, direct, known, patches
 
+Choice = Callable[[int, Geometry], Form]  # one of the functions of `choice`
+
 
 def conv(x: Array, w: Array, strides: Pair, padding: str) -> Array:
-    """`lax.conv_general_dilated` for NHWC images and an HWIO kernel. Padding is "SAME" or "VALID"."""
+    """Computes `lax.conv_general_dilated` for NHWC images and an HWIO kernel. Padding is "SAME" or "VALID"."""
     return _bind(x, w, Y, _geometry(x.shape, w.shape, strides, padding))
 
 
 def conv_transpose(y: Array, w: Array, strides: Pair, padding: str) -> Array:
-    """The transpose of `conv`, as `lax.conv_transpose(..., transpose_kernel=True)` and TensorFlow have it."""
+    """Computes the transpose of `conv`, as `lax.conv_transpose(..., transpose_kernel=True)` and TensorFlow do."""
     size = [
         length * stride + (max(taps - stride, 0) if padding == "VALID" else 0)
         for length, stride, taps in zip(y.shape[1:3], strides, w.shape[:2], strict=True)
@@ -45,24 +47,17 @@ def _bind(a: Array, b: Array, unknown: int, geometry: Geometry) -> Array:
     return _solve(a, b, unknown=unknown, geometry=geometry, precision=jax.default_matmul_precision.value)
 
 
-def _compute(
-    choose: Callable[[int, Geometry], Form] | None,
-    a: Array,
-    b: Array,
-    *,
-    unknown: int,
-    geometry: Geometry,
-    precision: Any,
-) -> Array:
+def _compute(choose: Choice | None, a: Array, b: Array, *, unknown: int, geometry: Geometry, precision: Any) -> Array:
     is_empty = any(0 in shape for shape in geometry.shapes)
     if choose and jax.export.is_symbolic_dim(geometry.shapes[X][0]):
         choose = choice.for_any_batch
+    form = direct if choose is None or is_empty else choose(unknown, geometry)
     with jax.default_matmul_precision(precision):
-        return (direct if choose is None or is_empty else choose(unknown, geometry))(a, b, unknown, geometry)
+        return form(a, b, unknown, geometry)
 
 
 def _compute_on_cpu(a: Array, b: Array, **params: Any) -> Array:
-    """In float32 for narrower types too, which are slower on CPU. Winograd's constants would not do for float64."""
+    """Computes narrow floats in float32, which is faster. float64 gets XLA's own, as Winograd's loses digits."""
     if a.dtype.itemsize > 4 or not jnp.issubdtype(a.dtype, jnp.floating):
         return _compute(None, a, b, **params)
     return _compute(choice.on_cpu, a.astype("float32"), b.astype("float32"), **params).astype(a.dtype)
@@ -115,10 +110,7 @@ ad.defjvp(
 )
 ad.primitive_transposes[_primitive] = _transpose
 batching.fancy_primitive_batchers[_primitive] = _vmap
-_LOWERINGS: dict[str | None, Callable[..., Array]] = {
-    None: partial(_compute, None),
-    "cpu": _compute_on_cpu,
-    "cuda": partial(_compute, choice.on_gpu),
-}
-for _platform, _function in _LOWERINGS.items():
-    mlir.register_lowering(_primitive, mlir.lower_fun(_function, multiple_results=False), _platform)
+_lowering = partial(mlir.lower_fun, multiple_results=False)
+mlir.register_lowering(_primitive, _lowering(partial(_compute, None)))
+mlir.register_lowering(_primitive, _lowering(_compute_on_cpu), "cpu")
+mlir.register_lowering(_primitive, _lowering(partial(_compute, choice.on_gpu)), "cuda")

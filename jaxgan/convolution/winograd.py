@@ -1,4 +1,4 @@
-"""Winograd's convolution (Lavin and Gray 2016), as matrix products with constant matrices.
+"""Winograd's convolution as products with constant matrices. Lavin and Gray 2016: https://arxiv.org/abs/1509.09308.
 
 Along one axis, a tile of m pixels and an r-tap kernel meet m + r - 1 pixels of the other image, as in a product of
 polynomials. Evaluated at that many points, it takes as many multiplications in place of m * r. A stride's phases
@@ -15,10 +15,9 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
-from jaxgan.convolution.forms import Geometry, Pair, W, X, Y, block_geometry, known, leads
-from jaxgan.convolution.tiles import cut, paste
+from jaxgan.convolution.forms import Geometry, Pair, Shape, W, X, Y, block_geometry, known, leads
 
 POINTS = np.array([0, 1, -1, 2, -0.5, -2, 0.5])  # and infinity; more would lose too many digits
 PRODUCTS = {X: "pio,pto->pti", W: "pti,pto->pio", Y: "pti,pio->pto"}  # point, tile, input, output
@@ -26,10 +25,10 @@ PRODUCTS = {X: "pio,pto->pti", W: "pti,pto->pio", Y: "pti,pio->pto"}  # point, t
 
 @dataclass(frozen=True)
 class Winograd:
-    """A form."""
+    """Winograd's form of the convolution, at one size of tile."""
 
     overlapping: int  # X or Y: the image that is cut into the larger tiles
-    tile: Pair  # of the other
+    tile: Pair  # the size of the other image's tiles
 
     def __call__(self, a: Array, b: Array, unknown: int, geometry: Geometry) -> Array:
         down, across = self._axes(geometry)
@@ -54,7 +53,7 @@ class Winograd:
         return found.reshape(shape) if unknown == W else paste(found, pixels(unknown), shape)
 
     def cost(self, geometry: Geometry) -> float:
-        """As `choice` counts it."""
+        """Estimates the time of all three operands in multiplications, as `choice` does for the other forms."""
         down, across = self._axes(geometry)
         (*taps, inputs, outputs), phases = geometry.shapes[W], math.prod(geometry.strides)
         points = len(down[W].matrix) * len(across[W].matrix)
@@ -69,14 +68,14 @@ class Winograd:
         return [_transforms(geometry, axis, self.overlapping, tile) for axis, tile in enumerate(self.tile)]
 
 
-def every(geometry: Geometry) -> list[Winograd]:
-    """The forms for which there are enough points."""
+def candidates(geometry: Geometry) -> list[Winograd]:
+    """Returns the form at every size of tile for which there are enough points."""
     down, across = (range(1, len(POINTS) + 3 - taps) for taps in block_geometry(geometry).shapes[W][:2])
     return [Winograd(overlapping, tile) for overlapping in (X, Y) for tile in product(down, across)]
 
 
 class Transform(NamedTuple):
-    """Of one operand, along one axis."""
+    """One operand's transform to the points, along one axis."""
 
     matrix: np.ndarray  # (point, phase, place in a tile). Only the kernel's has more than one phase.
     pixels: np.ndarray  # (place, tile, phase), with -1 for padding. Only an image has them.
@@ -105,3 +104,36 @@ def _transforms(geometry: Geometry, axis: int, overlapping: int, tile: int) -> t
         kernel, back = evaluating(taps)[:, ::-1], taps - 1
     kernel = np.kron(kernel, np.eye(stride))[:, lead : lead + w[axis]].reshape(count, stride, -1)
     return of_image(X, x[1 + axis], stride, -low), Transform(kernel, np.empty(0)), of_image(Y, y[1 + axis], 1, -back)
+
+
+def cut(images: Array, pixels: np.ndarray) -> Array:
+    """Cuts images into tiles with the axes (place in a tile, example, tile, channel), at the speed of a copy on CPU.
+
+    `pixels` numbers the pixel at each (place, tile), with -1 for padding. The barriers here and in `paste` keep each
+    gather a loop of its own, since XLA does not vectorise one that holds a reshape.
+    """
+    count, height, width, channels = images.shape
+    rows = pixels[:, None] + height * width * jnp.arange(count)[:, None]
+    tiles = lax.optimization_barrier(_take(images.reshape(-1, channels), rows, pixels[:, None] >= 0))
+    return tiles.reshape(len(pixels), count, -1, channels)
+
+
+def paste(tiles: Array, pixels: np.ndarray, shape: Shape) -> Array:
+    """Transposes `cut`: it sums where tiles overlap. It is written as gathers, since a scatter is slow."""
+    count, height, width, channels = shape
+    order = np.argsort(pixels, axis=None, kind="stable")
+    bounds = np.searchsorted(pixels.ravel()[order], np.arange(height * width + 1))
+
+    def layer(depth: int) -> Array:
+        at = bounds[:-1] + depth
+        place, tile = np.divmod(order.take(at, mode="clip"), pixels.shape[1])
+        rows = (place * count + jnp.arange(count)[:, None]) * pixels.shape[1] + tile
+        return _take(tiles.reshape(-1, channels), rows, at < bounds[1:])
+
+    return lax.optimization_barrier(sum(map(layer, range(1, np.diff(bounds).max())), layer(0))).reshape(shape)
+
+
+def _take(array: Array, rows: Array, exist: np.ndarray) -> Array:
+    array, rows = lax.optimization_barrier(array), jnp.where(exist, rows, -1).reshape(-1, 1)
+    taken = lax.gather(array, rows, lax.GatherDimensionNumbers((1,), (0,), (0,)), (1, array.shape[1]), mode="clip")
+    return taken if exist.all() else jnp.where(rows >= 0, taken, 0)

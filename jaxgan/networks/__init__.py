@@ -1,8 +1,8 @@
 """Generators and discriminators, which take their shapes from the data.
 
-A generator is called as `(z, labels, shape, train)` and returns a batch of examples of that shape. A
-discriminator is called as `(x, labels, train)` and returns one logit for each example. `labels` is None in an
-unconditional experiment. Otherwise it holds floats: vectors (N, K) such as one-hot classes, signals or images.
+A generator is called as `(z, labels, shape, train)` with latents (N, Z), and returns examples (N, *shape). A
+discriminator is called as `(x, labels, train)` and returns logits (N,). `labels` is None in an unconditional
+experiment. Otherwise it holds floats: vectors (N, K) such as one-hot classes, signals or images.
 """
 
 from jaxgan.networks.conv import ConvDiscriminator, ConvGenerator

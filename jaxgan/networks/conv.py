@@ -10,7 +10,14 @@ from jax import Array
 from jaxgan.errors import require
 from jaxgan.layers import Conv, ConvTranspose
 from jaxgan.networks.labels import with_labels
-from jaxgan.networks.sizes import map_sizes
+
+_GLOROT = nn.initializers.glorot_uniform()
+
+
+def map_sizes(shape: tuple[int, ...], doublings: int) -> list[tuple[int, int]]:
+    """Returns each feature map's (height, width), from the smallest to the image's. Odd sizes round up when halved."""
+    require(len(shape) == 3, "The data is vectors, and this generator makes images. Start from grid25 or wgan_gp_toy.")
+    return [(math.ceil(shape[0] / 2**up), math.ceil(shape[1] / 2**up)) for up in range(doublings, -1, -1)]
 
 
 class _ConvNetwork(nn.Module):
@@ -37,13 +44,15 @@ class _ConvNetwork(nn.Module):
         return self.activation(nn.BatchNorm(not train, momentum=self.norm_momentum, **options)(x))
 
 
-_GLOROT = nn.initializers.glorot_uniform()
-
-
 class ConvGenerator(_ConvNetwork):
-    """Two dense layers, then transposed convolutions that each double the size, all normalised; then tanh.
+    """Makes images (N, H, W, C) in (-1, 1) by two dense layers, and transposed convolutions that each double the size.
 
-    `channels` counts the first map's and then each doubled one's. A size that does not divide is cropped to.
+    Every hidden layer is normalised. If the doublings overshoot the image's size, the result is cropped. This is
+    the MNIST generator of TF-GAN's tutorial, after InfoGAN's (Chen et al. 2016: https://arxiv.org/abs/1606.03657).
+
+    Attributes:
+        channels: those of the first feature map, and then of each doubled one.
+        dense: the units of the first dense layer.
     """
 
     channels: tuple[int, ...] = (128, 64, 32)
@@ -64,11 +73,15 @@ class ConvGenerator(_ConvNetwork):
 
 
 class ConvDiscriminator(_ConvNetwork):
-    """Convolutions that each halve the size, one normalised dense layer, and a logit.
+    """Gives logits (N,) for images, by convolutions that each halve the size and one normalised dense layer.
+
+    With a head, it returns a dict of "logits" and each head's output.
 
     Attributes:
-        classify: adds AC-GAN's head "classes". The network then does not see the labels.
-        codes: the size of InfoGAN's head "codes", or 0 for none.
+        channels: the outputs of each convolution.
+        classify: adds AC-GAN's head "classes" (N, K). The network then does not see the labels. See Odena et al.
+            2017: https://arxiv.org/abs/1610.09585.
+        codes: the size of InfoGAN's head "codes" (N, codes), or 0 for none.
     """
 
     channels: tuple[int, ...] = (64, 128)

@@ -1,4 +1,4 @@
-"""DCGAN (Radford et al. 2016)."""
+"""DCGAN's networks. Radford et al. 2016: https://arxiv.org/abs/1511.06434."""
 
 import math
 
@@ -7,8 +7,10 @@ from jax import Array
 
 from jaxgan.errors import require
 from jaxgan.layers import Conv, ConvTranspose
+from jaxgan.networks.conv import map_sizes
 from jaxgan.networks.labels import with_labels
-from jaxgan.networks.sizes import map_sizes
+
+_NORMAL = nn.initializers.normal(0.02)
 
 
 class _DCGANNetwork(nn.Module):
@@ -22,13 +24,11 @@ class _DCGANNetwork(nn.Module):
         super().__post_init__()
 
 
-_NORMAL = nn.initializers.normal(0.02)
-
-
 class DCGANGenerator(_DCGANNetwork):
-    """A dense layer to a small map, then transposed convolutions that each double it (Radford et al. 2016).
+    """Makes images (N, H, W, C) in (-1, 1) by a dense layer, and transposed convolutions that each double the size.
 
-    `channels` counts what each convolution takes in. Sizes round up on the way down, so any image size works.
+    `channels` has the inputs of each convolution. Each map is cropped to fit, so any image size works.
+    See Radford et al. 2016, figure 1: https://arxiv.org/abs/1511.06434.
     """
 
     channels: tuple[int, ...] = (512, 256, 128, 64)
@@ -47,7 +47,10 @@ class DCGANGenerator(_DCGANNetwork):
 
 
 class DCGANDiscriminator(_DCGANNetwork):
-    """Convolutions that each halve the size, all but the first with batch normalisation, and a logit."""
+    """Gives logits (N,) for images, by convolutions that each halve the size. All but the first are batch-normalised.
+
+    `channels` has the outputs of each convolution. See Radford et al. 2016: https://arxiv.org/abs/1511.06434.
+    """
 
     channels: tuple[int, ...] = (64, 128, 256, 512)
 

@@ -25,7 +25,7 @@ class _DenseNetwork(nn.Module):
 
 
 class DenseGenerator(_DenseNetwork):
-    """Dense layers with a linear output, for vectors or images."""
+    """Makes vectors or images (N, *shape) by dense layers of `hidden` units and a linear output."""
 
     @nn.compact
     def __call__(self, z: Array, labels: Array | None, shape: tuple[int, ...], train: bool) -> Array:
@@ -33,7 +33,7 @@ class DenseGenerator(_DenseNetwork):
 
 
 class DenseDiscriminator(_DenseNetwork):
-    """Dense layers and a logit."""
+    """Gives logits (N,) for examples of any shape, which it flattens, by dense layers of `hidden` units."""
 
     @nn.compact
     def __call__(self, x: Array, labels: Array | None, train: bool) -> Array:

@@ -7,8 +7,8 @@ from jax import Array
 
 from jaxgan.errors import require
 from jaxgan.layers import Conv, ConvTranspose
+from jaxgan.networks.conv import map_sizes
 from jaxgan.networks.labels import ConditionalBatchNorm, Projection, spectrally, with_image_labels, with_labels
-from jaxgan.networks.sizes import map_sizes
 
 _NORMAL = nn.initializers.normal(0.02)
 
@@ -23,13 +23,17 @@ class _ImageNetwork(nn.Module):
 
     @nn.nowrap
     def _channels(self, shape: tuple[int, ...]) -> list[int]:
-        """Of each halved map, down to one of 3 to 6 pixels a side."""
+        """Returns the channels of each halved feature map, down to a map of 3 to 6 pixels a side."""
         halvings = max(round(math.log2(math.sqrt(math.prod(shape[:2])) / 4)), 1)
         return [min(self.width * 2**index, self.widest) for index in range(halvings)]
 
 
 class ImageGenerator(_ImageNetwork):
-    """A dense layer to a small map, then transposed convolutions, with conditional batch normalisation."""
+    """Makes images (N, H, W, C) in (-1, 1) by a dense layer, and transposed convolutions that each double the size.
+
+    Labels are appended to z, and also condition each batch normalisation. The feature map at half the image's size has
+    `width` channels. Each smaller one has twice as many, up to `widest`.
+    """
 
     @nn.compact
     def __call__(self, z: Array, labels: Array | None, shape: tuple[int, ...], train: bool) -> Array:
@@ -44,7 +48,11 @@ class ImageGenerator(_ImageNetwork):
 
 
 class ImageDiscriminator(_ImageNetwork):
-    """Convolutions that each halve the size, and a projection on the label."""
+    """Gives logits (N,) for images, by convolutions that each halve the size and a `Projection` on the labels.
+
+    Its channels mirror `ImageGenerator`'s. With `spectral`, every layer is spectrally normalised. An image condition
+    is joined to the input's channels, and is not projected.
+    """
 
     spectral: bool = True
 

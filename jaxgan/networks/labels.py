@@ -14,10 +14,11 @@ from jax import Array
 
 
 def with_labels(x: Array, labels: Array | None) -> Array:
-    """Appends the labels to the channels of `x` (N, ..., C). See Mirza and Osindero 2014, arxiv.org/abs/1411.1784.
+    """Appends the labels to the last axis of `x` (N, ..., C).
 
     An image or signal with the same axes as `x` is joined pixel by pixel, after a linear resize if its size differs.
-    Any other labels are flattened, and repeated at every pixel of `x`.
+    Any other labels are flattened, and repeated at every pixel of `x`. See Mirza and Osindero 2014:
+    https://arxiv.org/abs/1411.1784.
     """
     if labels is None:
         return x
@@ -50,7 +51,11 @@ def _at_every_pixel(x: Array, labels: Array) -> Array:
 
 
 class ConditionalBatchNorm(nn.Module):
-    """Batch normalisation with a gain and an offset for each class (Dumoulin et al. 2017), which start at 1 and 0."""
+    """Batch normalisation of `x` (N, ..., C) whose gain and offset are linear in the labels, and start at 1 and 0.
+
+    It returns batch_norm(x) * (1 + labels @ gain) + labels @ offset. With one-hot labels, each class has its own gain
+    and offset, as in Dumoulin et al. 2017: https://arxiv.org/abs/1610.07629.
+    """
 
     momentum: float = 0.9
 
@@ -69,7 +74,11 @@ class ConditionalBatchNorm(nn.Module):
 
 
 class Projection(nn.Module):
-    """From features to a logit: a linear one, plus their product with the class's vector (Miyato and Koyama 2018)."""
+    """Turns features (N, F) into logits (N,): dense(features) + <features, labels @ embedding>.
+
+    See Miyato and Koyama 2018, equation 3: https://arxiv.org/abs/1802.05637. With `spectral`, both of its layers are
+    spectrally normalised.
+    """
 
     spectral: bool = False
     kernel_init: nn.initializers.Initializer = nn.initializers.glorot_uniform()
@@ -88,7 +97,10 @@ class Projection(nn.Module):
 
 
 def spectrally(layer: nn.Module, train: bool) -> Callable[[Array], Array]:
-    """The layer with its kernel divided by its largest singular value (Miyato et al. 2018)."""
-    # Not in `precision`'s type: the power iteration is a state, and a small one.
+    """Returns the layer as a function, with its kernel divided by an estimate of its largest singular value.
+
+    With `train`, a call advances the power iteration. Miyato et al. 2018: https://arxiv.org/abs/1802.05957.
+    """
+    # The power iteration's vector is stored and small, so it stays in float32 whatever the experiment's precision.
     normalised = nn.SpectralNorm(layer, dtype=jnp.float32)
     return lambda x: normalised(x, update_stats=train)

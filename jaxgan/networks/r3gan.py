@@ -1,4 +1,4 @@
-"""R3GAN's networks (Huang et al. 2024): residual blocks with no normalisation. The defaults are for 32x32."""
+"""R3GAN's networks, which are residual blocks with no normalisation. The defaults are for 32x32 images."""
 
 import math
 
@@ -9,8 +9,8 @@ from jax import Array, lax
 
 from jaxgan.errors import require
 from jaxgan.layers import Conv
+from jaxgan.networks.conv import map_sizes
 from jaxgan.networks.labels import flattened, with_image_labels, with_labels
-from jaxgan.networks.sizes import map_sizes
 
 SLOPE = 0.2
 
@@ -52,7 +52,10 @@ class _R3GANNetwork(nn.Module):
 
 
 class R3GANGenerator(_R3GANNetwork):
-    """A learned map, whose channels z scales; stages that each double the size; and a linear output."""
+    """Makes images (N, H, W, C) from a learnt map whose channels z scales, by stages that each double the size.
+
+    The output is linear. Labels are embedded and appended to z. Huang et al. 2024: https://arxiv.org/abs/2501.05441.
+    """
 
     @nn.compact
     def __call__(self, z: Array, labels: Array | None, shape: tuple[int, ...], train: bool) -> Array:
@@ -67,7 +70,11 @@ class R3GANGenerator(_R3GANNetwork):
 
 
 class R3GANDiscriminator(_R3GANNetwork):
-    """The generator's mirror. It ends in a depthwise convolution of the whole map, and a projection on the label."""
+    """Gives logits (N,) for images. It mirrors the generator, and ends in a depthwise convolution of the whole map.
+
+    Labels enter by projection, and an image condition as input channels. See Huang et al. 2024:
+    https://arxiv.org/abs/2501.05441.
+    """
 
     @nn.compact
     def __call__(self, x: Array, labels: Array | None, train: bool) -> Array:
@@ -84,7 +91,7 @@ class R3GANDiscriminator(_R3GANNetwork):
 
 
 def halved(x: Array) -> Array:
-    """Every other pixel, after the filter [1, 2, 1] / 4 along each side."""
+    """Halves the size of images, by the filter [1, 2, 1] / 4 along each side and a stride of 2."""
     for axis in (1, 2):
         padded = jnp.pad(x, [(1, 1) if other == axis else (0, 0) for other in range(4)])
         left, middle, right = (lax.slice_in_dim(padded, tap, tap + x.shape[axis], 2, axis) for tap in range(3))
@@ -93,8 +100,7 @@ def halved(x: Array) -> Array:
 
 
 def doubled(x: Array) -> Array:
-    """Bilinear: the transpose of `halved`, at the gain that keeps a constant."""
+    """Doubles the size of images bilinearly. It is the transpose of `halved`, times 4 so that a constant is kept."""
     batch, height, width, channels = x.shape
-    return jax.linear_transpose(halved, jax.ShapeDtypeStruct((batch, 2 * height, 2 * width, channels), x.dtype))(4 * x)[
-        0
-    ]
+    larger = jax.ShapeDtypeStruct((batch, 2 * height, 2 * width, channels), x.dtype)
+    return jax.linear_transpose(halved, larger)(4 * x)[0]

@@ -1,4 +1,4 @@
-"""SNGAN's ResNets (Miyato et al. 2018). Labels enter as in Miyato and Koyama 2018. The defaults are for 32x32."""
+"""SNGAN's ResNets. The defaults are for 32x32 images."""
 
 import math
 
@@ -8,15 +8,20 @@ from jax import Array
 
 from jaxgan.errors import require
 from jaxgan.layers import Conv, UpsampleConv
+from jaxgan.networks.conv import map_sizes
 from jaxgan.networks.labels import ConditionalBatchNorm, Projection, spectrally, with_image_labels
-from jaxgan.networks.sizes import map_sizes
 
 _GLOROT = nn.initializers.glorot_uniform()
 _RESIDUAL = nn.initializers.variance_scaling(2, "fan_avg", "uniform")  # Glorot's, with a gain of root 2
 
 
 class SNGANGenerator(nn.Module):
-    """`channels` counts the first map's and then each doubled one's. A bias that normalisation cancels is left out."""
+    """Makes images (N, H, W, C) in (-1, 1) by a dense layer, and residual blocks that each double the size.
+
+    `channels` has those of the first feature map, and then of each doubled one. Labels enter by
+    `ConditionalBatchNorm`. Biases that normalisation would cancel are left out. See Miyato et al. 2018:
+    https://arxiv.org/abs/1802.05957.
+    """
 
     channels: tuple[int, ...] = (256, 256, 256, 256)
 
@@ -36,7 +41,11 @@ class SNGANGenerator(nn.Module):
 
 
 class SNGANDiscriminator(nn.Module):
-    """A block for each of `channels`, of which the first `halvings` halve the size. Every layer is normalised."""
+    """Gives logits (N,) for images, by spectrally normalised residual blocks and a sum over the pixels.
+
+    There is a block for each of `channels`, and the first `halvings` of them halve the size. Labels enter by
+    `Projection`, and an image condition as input channels. See Miyato et al. 2018: https://arxiv.org/abs/1802.05957.
+    """
 
     channels: tuple[int, ...] = (128, 128, 128, 128)
     halvings: int = 2
@@ -58,6 +67,6 @@ class SNGANDiscriminator(nn.Module):
 
 
 def _halved(x: Array) -> Array:
-    """The mean of each 2x2 block. An odd side's last row or column counts twice."""
+    """Returns the mean of each 2x2 block. The last row or column of an odd side counts twice."""
     x = jnp.pad(x, ((0, 0), (0, x.shape[1] % 2), (0, x.shape[2] % 2), (0, 0)), "edge")
     return x.reshape(len(x), x.shape[1] // 2, 2, x.shape[2] // 2, 2, -1).mean(axis=(2, 4))
