@@ -13,7 +13,8 @@ from jaxgan.experiments.tfgan_mnist import experiment
 import jaxgan
 from jaxgan import InputError
 from jaxgan.config.description import describe, differences
-from jaxgan.config.settings import build
+from jaxgan.config.settings import Setting, build
+from jaxgan.shell import override_values
 from jaxgan.shell.overrides import apply
 from jaxgan.shell.workdirs import default_workdir
 
@@ -202,3 +203,11 @@ def test_the_default_folder_is_named_for_what_affects_training():
     folders = {default_workdir("a", [f"data={text}"]) for text in ("../x/y", ".._x_y", "é" * 300, "è" * 300, "x" * 300)}
     assert len(folders) == 5
     assert all(len(folder.parts) == 2 and len(folder.name) < 140 for folder in folders)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("(64,)", (64,)), ("()", ()), ("1e-3, None", (1e-3, None)), ("['a,b', it's, c's]", ("a,b", "it's", "c's"))],
+)
+def test_a_tuple_splits_at_the_commas_outside_quotes(text, expected):
+    assert override_values.read(text, Setting((), annotation=tuple), {}) == expected

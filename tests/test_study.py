@@ -22,7 +22,7 @@ from PIL import Image
 import jaxgan
 from jaxgan.plots import tables
 from jaxgan.run import logs
-from jaxgan.shell.sweep import _values
+from jaxgan.shell.override_values import split_commas
 
 NASTY = ["<script>alert(1)", "=1+1", "a_b&c%"]
 SCORED = [
@@ -134,7 +134,7 @@ def test_a_bad_grid_is_refused_before_anything_is_written(cli, words, message):
 
 @given(st.lists(st.sampled_from(["1e-3", "(64,32)", "Ramp(1, 0, steps=9)", "train[:50]", "a b"]), min_size=1))
 def test_a_grids_values_split_outside_brackets(values):
-    assert _values("key", ",".join(values)) == values
+    assert split_commas(",".join(values)) == values
 
 
 def test_only_differing_settings_show_and_nothing_is_dropped(cli):

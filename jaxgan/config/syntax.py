@@ -18,10 +18,12 @@ _FIRST_READ: dict[int, tuple[Any, bytes]] = {}  # by the id of a module's loader
 
 
 def digest(value: Any) -> str:
+    """Returns a short hash of bytes, or of any other value's repr."""
     return "#" + hashlib.sha256(value if isinstance(value, bytes) else ascii(value).encode()).hexdigest()[:16]
 
 
 def of_file(name: str, content: bytes) -> str:
+    """Hashes a Python file by its syntax tree, and any other file by its bytes."""
     try:
         return digest(_plain_tree(ast.parse(content)) if name.lower().endswith(".py") else content)
     except SyntaxError:  # in a module that is never imported
@@ -29,13 +31,13 @@ def of_file(name: str, content: bytes) -> str:
 
 
 def of_function(function: FunctionType) -> str:
-    """Of the syntax tree, which outlasts a change of Python. A notebook's function has only its bytecode."""
+    """Hashes a function's syntax tree, which is the same in any version of Python, or in a notebook its bytecode."""
     found = _in_its_file(function.__code__, function.__globals__)
     return digest(_plain_tree(_definition(*found)) if found else _listing(function.__code__))
 
 
 def text_of(namespace: dict[str, Any]) -> bytes:
-    """A module's file as it was when it was first asked for, so that a later edit changes no later run."""
+    """Returns a module's source as it was at the first call, so that editing the file changes no later run."""
     loader = namespace.get("__loader__")
     if not isinstance(loader, SourceFileLoader):
         return Path(namespace["__file__"]).read_bytes()
@@ -45,14 +47,17 @@ def text_of(namespace: dict[str, Any]) -> bytes:
 
 
 def check_is_as_run(code: CodeType, namespace: dict[str, Any]) -> None:
+    """Refuses code whose file has been edited since Python compiled it."""
     _in_its_file(code, namespace)
 
 
 def instructions(code: CodeType) -> list[dis.Instruction]:
+    """Returns the bytecode without the instructions that only pad it."""
     return [step for step in dis.get_instructions(code) if step.opname not in ("NOP", "EXTENDED_ARG", "PUSH_NULL")]
 
 
 def nested(code: CodeType) -> Iterator[CodeType]:
+    """Yields the code, and that of every function and class defined inside it."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
@@ -60,20 +65,21 @@ def nested(code: CodeType) -> Iterator[CodeType]:
 
 
 def _in_its_file(code: CodeType, namespace: dict[str, Any]) -> tuple[ast.AST, CodeType] | None:
-    """The tree of its module's file, and the same code as it is compiled from there. None if it has no file."""
+    """Returns the syntax tree of the code's file and the same code as compiled from it, or None if it has no file."""
     loader = namespace.get("__loader__")
     if not isinstance(loader, SourceFileLoader) or loader.path != code.co_filename:
         return None
-    for _ in ("as first read", "as it is now"):  # a notebook's autoreload changes functions in place
+    # A notebook's autoreload changes functions in place. So try the file as it was first read, and then as it is now.
+    for _ in range(2):
         try:
             tree, compiled = _parsed(text_of(namespace))
         except FileNotFoundError:
             return None
         except SyntaxError:
             compiled = []
-        for twin in compiled:
-            if twin.co_qualname == code.co_qualname and _listing(twin) == _listing(code):
-                return tree, twin
+        for other in compiled:
+            if other.co_qualname == code.co_qualname and _listing(other) == _listing(code):
+                return tree, other
         del _FIRST_READ[id(loader)]
     raise InputError(
         f"{code.co_filename} has been edited since Python read it, so the run could not keep the code that trains it.\n"
@@ -88,24 +94,25 @@ def _parsed(content: bytes) -> tuple[ast.AST, list[CodeType]]:
 
 
 def _definition(tree: ast.AST, code: CodeType) -> ast.AST:
+    """Finds the innermost `def` or `lambda` that was compiled into `code`, or else returns the whole tree."""
     places = [(line, column) for line, _, column, _ in code.co_positions() if None not in (line, column)]
 
     def defines(node: ast.AST) -> bool:
-        if isinstance(node, ast.Lambda) and code.co_name == "<lambda>":  # of which one line may have several
+        if isinstance(node, ast.Lambda) and code.co_name == "<lambda>":  # one line may have several
             start, end = (node.body.lineno, node.body.col_offset), (node.body.end_lineno, node.body.end_col_offset)
             return node.lineno == code.co_firstlineno and any(start <= place < end for place in places)  # type: ignore[operator]
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == code.co_name:
             return min([node.lineno, *(x.lineno for x in node.decorator_list)]) == code.co_firstlineno
         return False
 
-    return [tree, *filter(defines, ast.walk(tree))][-1]
+    definitions = [node for node in ast.walk(tree) if defines(node)]
+    return definitions[-1] if definitions else tree
 
 
 def _plain_tree(node: Any) -> Any:
-    """Without docstrings, annotations, and the empty fields that differ among versions of Python."""
+    """Turns a syntax tree into lists, without docstrings, annotations or the empty fields that vary with Python."""
     if isinstance(node, list):
-        is_text = [isinstance(x, ast.Expr) and isinstance(x.value, ast.Constant) for x in node]
-        return [_plain_tree(item) for item, skip in zip(node, is_text, strict=True) if not skip]
+        return [_plain_tree(x) for x in node if not (isinstance(x, ast.Expr) and isinstance(x.value, ast.Constant))]
     if not isinstance(node, ast.AST):
         return node
     fields = [(name, x) for name, x in ast.iter_fields(node) if name not in _NOT_CODE and x not in (None, [])]
@@ -113,7 +120,7 @@ def _plain_tree(node: Any) -> Any:
 
 
 def _listing(code: CodeType) -> list[Any]:
-    """Bytecode without what lines and docstrings add to it."""
+    """Lists the bytecode's operations and arguments, without what line numbers and docstrings add to them."""
 
     def argument(step: dis.Instruction) -> Any:
         if step.opcode in dis.hasjrel:

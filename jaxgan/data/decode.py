@@ -1,4 +1,4 @@
-"""One picture, as a viewer shows it, to uint8 pixels. Worker processes import this, so it imports little."""
+"""Decoding pictures into uint8 pixels, as a viewer shows them. Worker processes import this, so it imports little."""
 
 import errno
 import functools
@@ -17,10 +17,10 @@ from PIL import ExifTags, Image, ImageCms
 from jaxgan.data.source import Picture
 from jaxgan.errors import require
 
-MOST_PIXELS = 500_000_000
+MAX_PIXELS = 500_000_000
 BACKGROUND = "white"
 _STRIP_PIXELS = 2**22
-_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF", "JPEG2000", "TGA")  # none runs a program
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF", "JPEG2000", "TGA")  # none starts a program
 SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif", ".jp2", ".tga"),
     *(".pbm", ".pgm", ".ppm", ".pnm"),
@@ -29,7 +29,7 @@ SUFFIXES = (
 )
 _TURNS = ("FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90")
 _UPRIGHT = dict(enumerate(_TURNS, start=2))  # by EXIF orientation
-_PASSING = (errno.EIO, errno.ESTALE, errno.EMFILE, errno.ETIMEDOUT)
+_TRANSIENT_ERRORS = (errno.EIO, errno.ESTALE, errno.EMFILE, errno.ETIMEDOUT)
 Size = tuple[int, int]  # height and width
 
 
@@ -39,10 +39,10 @@ class Decoded(NamedTuple):
 
 
 def decode_all(pictures: Sequence[Picture], size: Size) -> list[Decoded | str]:
-    """Each picture at this size, or else why it cannot be read."""
+    """Decodes each picture at this size. One that cannot be read gives the reason in its place."""
     results: list[Decoded | str] = []
     decoder = _Decoder(size)
-    with _own_limit():
+    with _pixel_limit():
         for picture in pictures:
             try:
                 results.append(decoder.decode(picture))
@@ -51,16 +51,16 @@ def decode_all(pictures: Sequence[Picture], size: Size) -> list[Decoded | str]:
             except Image.UnidentifiedImageError:
                 results.append("not an image in a format that Pillow reads")
             except Image.DecompressionBombError:
-                results.append(f"over the limit of {MOST_PIXELS:,} pixels")
+                results.append(f"over the limit of {MAX_PIXELS:,} pixels")
             except Exception as error:  # damage can make a decoder raise anything
-                if getattr(error, "errno", None) in _PASSING:  # no fault of the file's, so it must not be cached
+                if getattr(error, "errno", None) in _TRANSIENT_ERRORS:  # the file may be sound, so cache nothing
                     raise
                 results.append(getattr(error, "strerror", None) or str(error) or type(error).__name__)
     return results
 
 
 def end_with(parent: int) -> None:
-    """Makes this worker end when its parent does, even by a kill."""
+    """Makes this worker process exit when its parent does, even if the parent is killed."""
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -71,14 +71,15 @@ def end_with(parent: int) -> None:
 
 
 def with_channels(pixels: bytes, size: Size, channels: int) -> bytes:
+    """Converts decoded pixels, which are grey or RGB, to 1 or 3 channels."""
     given, wanted = ("L" if len(pixels) == size[0] * size[1] else "RGB"), ("L" if channels == 1 else "RGB")
     return pixels if given == wanted else Image.frombytes(given, size[::-1], pixels).convert(wanted).tobytes()
 
 
 @contextmanager
-def _own_limit() -> Iterator[None]:
-    """Pillow's own limit is below a phone's 200 megapixels. It warns at the value set, and refuses at twice that."""
-    before, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MOST_PIXELS // 2
+def _pixel_limit() -> Iterator[None]:
+    """Lifts Pillow's limit, which is below a phone's 200 megapixels. Pillow refuses at twice the value that is set."""
+    before, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS // 2
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
@@ -89,31 +90,32 @@ def _own_limit() -> Iterator[None]:
 class _Decoder:
     def __init__(self, size: Size) -> None:
         self._size = size
-        self._plain: tuple[bytes, str] | None = None  # the header and mode of a JPEG that needed nothing done to it
+        self._last_header: tuple[bytes, str] | None = None  # and mode, of a JPEG that needed no conversion
 
     def decode(self, picture: Picture) -> Decoded:
         if isinstance(picture, np.ndarray):
             picture = Image.fromarray(picture[..., 0] if picture.shape[2:] == (1,) else picture)
         if isinstance(picture, Image.Image):
-            return _fitted(picture, self._size, picture.size)
+            return _crop_and_resize(picture, self._size, picture.size)
         if isinstance(picture, str):
             with open(picture, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs as much as the read)
                 picture = file.read()
         require(picture, "the file is empty")
-        if self._plain and picture.startswith(self._plain[0]):
+        if self._last_header and picture.startswith(self._last_header[0]):
             # Most of a small JPEG's time goes to parsing its header, which the files of one set often share.
-            mode = self._plain[1]
+            mode = self._last_header[1]
             return Decoded(_pixels(Image.frombytes(mode, self._size[::-1], picture, "jpeg", mode, "")), self._size)
         image = Image.open(stream := io.BytesIO(picture), formats=_FORMATS)
         original, segments = image.size, [name for name, _ in getattr(image, "applist", [])]
         if segments == ["APP0"] and image.mode in ("L", "RGB") and image.size == self._size[::-1]:
-            self._plain = picture[: stream.tell()], image.mode
+            self._last_header = picture[: stream.tell()], image.mode
         # JPEG decodes a reduced image far faster. Enough is left for the filter to do the last of the work.
         image.draft(None, (3 * max(self._size),) * 2)
-        return _fitted(image, self._size, original)
+        return _crop_and_resize(image, self._size, original)
 
 
-def _fitted(image: Image.Image, size: Size, original: tuple[int, int]) -> Decoded:
+def _crop_and_resize(image: Image.Image, size: Size, original: tuple[int, int]) -> Decoded:
+    """Turns the image upright, crops its centre to the shape of `size`, and resizes it."""
     width, height = original
     # Pillow turns a TIFF upright by itself. Its exif_transpose is not used, as it fails on tags that it cannot rewrite.
     turn = 1 if image.format == "TIFF" else image.getexif().get(ExifTags.Base.Orientation, 1)
@@ -130,7 +132,7 @@ def _fitted(image: Image.Image, size: Size, original: tuple[int, int]) -> Decode
 
 
 def _resized(image: Image.Image, box: tuple[int, int, int, int], size: Size) -> Image.Image:
-    """A large image is converted and narrowed in strips, which gives the same pixels in far less memory."""
+    """Resizes the `box` of an image. A large one goes in strips, which gives the same pixels in far less memory."""
     left, top, right, bottom = box
     rows = max(_STRIP_PIXELS // (right - left), 1)
     if bottom - top <= rows:
@@ -141,12 +143,14 @@ def _resized(image: Image.Image, box: tuple[int, int, int, int], size: Size) -> 
 
 
 def _pixels(image: Image.Image) -> bytes:
+    """Returns the image's bytes, with one channel if its three are equal."""
     pixels = image.tobytes()
-    return red if image.mode == "RGB" and (red := pixels[::3]) == pixels[1::3] == pixels[2::3] else pixels
+    is_grey = image.mode == "RGB" and pixels[::3] == pixels[1::3] == pixels[2::3]
+    return pixels[::3] if is_grey else pixels
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:
-    """Scales deep greys, which Pillow's own conversion would clip."""
+    """Scales 16-bit and float greys to 8 bits. Pillow's own conversion would clip them."""
     if image.mode[0] not in "IF":
         return image
     values, tags = np.asarray(image), getattr(image, "tag_v2", {})
@@ -164,6 +168,7 @@ def _eight_bit(image: Image.Image) -> Image.Image:
 
 
 def _opaque_srgb(image: Image.Image) -> Image.Image:
+    """Converts to grey or sRGB by the image's colour profile, and lays any transparency over the background."""
     profile, mode = image.info.get("icc_profile"), "L" if image.mode in ("1", "L", "LA") else "RGB"
     alpha = None
     if image.has_transparency_data:

@@ -1,4 +1,4 @@
-"""Fetching a file into the user's cache, and where a copy of their own goes instead."""
+"""Downloading files into the cache, and the folder in which users may put their own copies instead."""
 
 import os
 import sys
@@ -9,7 +9,7 @@ from jaxgan.system import files
 
 
 def own_folder(family: str) -> Path:
-    """$JAXGAN_DATA/family. Where the variable is not set, this only serves in messages."""
+    """Returns $JAXGAN_DATA/family. If the variable is not set, the path has its name, for use in messages."""
     return Path(os.environ.get("JAXGAN_DATA") or "$JAXGAN_DATA").expanduser() / family
 
 

@@ -1,4 +1,4 @@
-"""Splits and classes, from the names of the folders that images are in."""
+"""Finding the splits and classes of images from the names of their folders."""
 
 import re
 from collections.abc import Collection
@@ -7,26 +7,27 @@ from jaxgan.data.source import Picture, Pictures, Stored, check_split
 from jaxgan.data.trees import Name, Tree
 from jaxgan.errors import require
 
-MOST_FILE_BYTES = 2 * 2**30
+MAX_FILE_BYTES = 2 * 2**30
 SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["test", "testing", "t10k"], "test"),
     **dict.fromkeys(["validation", "valid", "val"], "validation"),
 }
-STRAY = ", which hold nearly all the images."  # ends the note on labels that a slip has probably cost
-PARTS = ("fit", "held_out")  # of the split train, for a set that has no test split
+STRAY = ", which hold nearly all the images."  # ends the note when a few stray files have cost the labels
+PARTS = ("fit", "held_out")  # the parts into which train is divided if there is no test split
 Places = dict[Name, Name]  # for each file, what is left of its name once wrappers and splits are taken out
 
 
 def read_images(tree: Tree, split: str) -> Stored:
+    """Returns one split's images. They have labels if every one of them is in a class's folder."""
     splits = _by_split(_unwrapped({name: name for name in tree}))
     skipped = dict.fromkeys(map("/".join, splits.pop("", {})), "outside the folders of the splits")
-    require(
-        splits.keys().isdisjoint(PARTS), f"{' and '.join(PARTS)} name parts of the split train. Rename that folder."
-    )
+    reserved = " and ".join(PARTS)
+    require(splits.keys().isdisjoint(PARTS), f"{reserved} name parts of the split train. Rename that folder.")
     check_split(split, splits)
     # Classes are numbered alike in every split, even one that lacks some.
-    classes = sorted({c for places in splits.values() if len(found := _folders(_unwrapped(places))) > 1 for c in found})
+    class_folders = [_folders(_unwrapped(places)) for places in splits.values()]
+    classes = sorted({name for folders in class_folders if len(folders) > 1 for name in folders})
     places = _unwrapped(splits[split], keep=classes)
     names = sorted(places)
     row = {name: number for number, name in enumerate(names)}
@@ -35,38 +36,38 @@ def read_images(tree: Tree, split: str) -> Stored:
         file = tree[names[number]]
         if file.path:
             return file.path
-        require(file.size <= MOST_FILE_BYTES, f"{'/'.join(names[number])} is over 2 GiB, the limit for one image.")
+        require(file.size <= MAX_FILE_BYTES, f"{'/'.join(names[number])} is over 2 GiB, the limit for one image.")
         with file.open() as opened:
             return opened.read()
 
     pictures = Pictures([row[name] for name in tree if name in row], read, lambda number: "/".join(names[number]))
     stored = Stored(pictures, skipped=skipped)
-    if loose := [name for name in names if len(places[name]) == 1]:
-        if len(loose) < len(names):
-            is_stray = len(classes) > 1 and 20 * len(loose) <= len(names)
-            cause = f"{'/'.join(loose[0])} is outside the class folders"
-            stored.notes.append(f"There are no labels, since {cause}{STRAY if is_stray else '.'}")
-    else:
+    loose = [name for name in names if len(places[name]) == 1]  # in no class's folder
+    if not loose:
         numbers = {name: number for number, name in enumerate(classes)}
         stored.labels, stored.classes = [numbers[places[name][0]] for name in names], classes
+    elif len(loose) < len(names):
+        ending = STRAY if len(classes) > 1 and 20 * len(loose) <= len(names) else "."
+        stored.notes.append(f"There are no labels, since {'/'.join(loose[0])} is outside the class folders{ending}")
     if others := sorted(splits.keys() - {split}):
         stored.notes.append(f"Its other splits are {', '.join(others)}.")
     return stored
 
 
 def _folders(places: Places, depth: int = 0) -> set[str]:
+    """Returns the names of the folders at this depth."""
     return {place[depth] for place in places.values() if len(place) > depth + 1}
 
 
 def _unwrapped(places: Places, keep: Collection[str] = ()) -> Places:
-    """Looks through any lone folder that holds everything."""
+    """Strips each outer folder that holds all the files, unless its name is in `keep`."""
     while len(folders := _folders(places)) == 1 and folders.isdisjoint(keep) and min(map(len, places.values())) > 1:
         places = {name: place[1:] for name, place in places.items()}
     return places
 
 
 def _by_split(places: Places) -> dict[str, Places]:
-    """Files by split, from SPLIT/CLASS or CLASS/SPLIT. Those that are beside the splits go under ""."""
+    """Sorts files into splits, from the layout SPLIT/CLASS or CLASS/SPLIT. Files beside the splits go under ""."""
     top, second = _folders(places), _folders(places, 1)
     named = {SPLITS[folder.lower()] for folder in top if folder.lower() in SPLITS}
     if named:

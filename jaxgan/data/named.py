@@ -1,4 +1,4 @@
-"""Data sets by name: bundled, drawn, under $JAXGAN_DATA, or downloaded."""
+"""Data sets by name. Each is bundled, generated, found under $JAXGAN_DATA, or downloaded."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from jaxgan.data import toys
 from jaxgan.data.download import cache_folder, download, own_folder
 from jaxgan.data.paths import open_path
 from jaxgan.data.source import Source, Stored, check_split
-from jaxgan.errors import require
+from jaxgan.errors import InputError
 
 ADDRESSES = {
     "mnist": "https://storage.googleapis.com/cvdf-datasets/mnist/",
@@ -50,13 +50,11 @@ def open_named(name: str, closing: ExitStack) -> Source:
     if name in toys.NAMES:
         return Source(partial(toys.read, name))
     if name == "mnist_5k":
-        bundled = Path(__file__).with_name("mnist_5k.npz")
-        return Source(partial(_read_bundled, bundled))
+        return Source(_read_mnist_5k)
     if name == "stacked_mnist":
         digits = open_named("mnist", closing)
-        return digits._replace(
-            read=lambda split: toys.stacked(digits.read(split), split), place=f"stacked {digits.place}"
-        )
+        place = f"stacked {digits.place}"
+        return digits._replace(read=lambda split: toys.stacked(digits.read(split), split), place=place)
     source = open_path(_locate(name), closing)
     if name != "fashion_mnist":
         return source
@@ -68,18 +66,22 @@ def open_named(name: str, closing: ExitStack) -> Source:
     return source._replace(read=with_class_names, place=f"{name} {source.place}")
 
 
-def _read_bundled(path: Path, split: str) -> Stored:
+def _read_mnist_5k(split: str) -> Stored:
     check_split(split, ["train"])
-    with np.load(path) as arrays:
+    with np.load(Path(__file__).with_name("mnist_5k.npz")) as arrays:
         return Stored([arrays["images"]], arrays["labels"])
 
 
 def _locate(name: str) -> Path:
-    """The user's own copy, or else a download in the cache."""
+    """Returns the user's own copy of a data set, or else downloads it into the cache."""
     family, _, category = name.partition("/")
-    sums: dict[str, str | None] = {f"{category}.npy": None} if category else dict(SHA256[family])  # none is published
+    # Quick, Draw! publishes no checksums.
+    sums: dict[str, str | None] = {f"{category}.npy": None} if category else dict(SHA256[family])
     own = own_folder(family)
-    for path in [own / file for file in sums if len(sums) == 1] + [own] * (not category):
+    candidates = [own / file for file in sums if len(sums) == 1]
+    if not category:
+        candidates.append(own)
+    for path in candidates:
         if os.environ.get("JAXGAN_DATA") and (path.is_file() or any(path.glob("*"))):
             return path
     folder = cache_folder(family)
@@ -94,5 +96,5 @@ def _download(address: str, sha256: str | None, path: Path, own: Path) -> Path:
             is_array = file.read(6) == b"\x93NUMPY"
         if not is_array:  # such as a hotel network's sign-in page, which must not stay in the cache
             path.unlink()
-        require(is_array, f"{address} did not give an array.\nPut the file in {own} or {path.parent}.")
+            raise InputError(f"{address} did not give an array.\nPut the file in {own} or {path.parent}.")
     return path

@@ -16,12 +16,12 @@ from jaxgan.errors import InputError, require
 from jaxgan.system import outputs
 
 _IDX = r".*[-._]idx\d[-._]ubyte(\.gz)?"
-_MOST_PREVIEWS = 100
+_MAX_PREVIEWS = 100
 _CIFAR = r"(data_batch_\d+|test_batch)\.bin"
 
 
 def open_path(path: Path, closing: ExitStack) -> Source:
-    """A folder, an archive or one file. An archive stays open until `closing` ends."""
+    """Opens a folder, an archive or one file. An archive stays open until `closing` ends."""
     place, name = str(path.resolve()), path.name
     if path.is_dir():
         is_grids = Path(place).name in ("samples", "snapshots") and outputs.is_our_folder(Path(place).parent)
@@ -32,27 +32,29 @@ def open_path(path: Path, closing: ExitStack) -> Source:
         )
         found = list(trees.walk(place))
     elif name.lower().endswith(trees.ARCHIVES):
-        return Source(
-            lambda split: _read(closing.enter_context(trees.archive(path)), split), place, trees.stamp([place]), True
-        )
+        stamp = trees.stamp([place])
+        return Source(lambda split: _read(closing.enter_context(trees.archive(path)), split), place, stamp, packed=True)
     else:
-        found = _alone(path)
+        found = _single_file(path)
     stamp = trees.stamp(path for _, path in found)
     return Source(lambda split: _read({name: File(path) for name, path in found}, split), place, stamp)
 
 
-def _alone(path: Path) -> list[tuple[Name, str]]:
-    """Named by itself, a file is the whole set, whichever split its name speaks of."""
+def _single_file(path: Path) -> list[tuple[Name, str]]:
+    """Gives one file, and any IDX labels beside it, standard names. It is the whole set, whatever split it names."""
     require(not _is_image(path.name), "It is one image. Name the folder that it is in.")
     if not re.fullmatch(_IDX, path.name):
         plain = {".npy": "images.npy", ".bin": "data_batch_1.bin"}.get(path.suffix.lower(), path.name)
         return [((plain,), str(path))]
     labels = path.with_name(path.name.replace("images", "labels").replace("idx3", "idx1"))
-    beside: list[tuple[Name, str]] = [(("labels-idx1-ubyte",), str(labels))] * (labels != path and labels.exists())
-    return [(("images-idx3-ubyte",), str(path)), *beside]
+    found: list[tuple[Name, str]] = [(("images-idx3-ubyte",), str(path))]
+    if labels != path and labels.exists():
+        found.append((("labels-idx1-ubyte",), str(labels)))
+    return found
 
 
 def _read(tree: Tree, split: str) -> Stored:
+    """Reads the first format that the files hold: IDX, CIFAR-10's batches, images, or .npy arrays."""
     images = {name: file for name, file in tree.items() if _is_image(name[-1])}
     others = {name: file for name, file in tree.items() if name not in images}
 
@@ -67,10 +69,9 @@ def _read(tree: Tree, split: str) -> Stored:
     elif len(images) > len(arrays) or len(images) == len(arrays) > 1:  # not a preview among arrays
         whole = matching(lambda name: name.endswith(".npz") or (name.endswith(".npy") and role((name,)) == "examples"))
         # A few pictures beside an array of examples are more likely its previews than the data.
-        if whole and len(images) <= _MOST_PREVIEWS:
-            raise InputError(
-                f"It holds {len(images)} images and {'/'.join(min(whole))}. Name the array, or move it away."
-            )
+        if whole and len(images) <= _MAX_PREVIEWS:
+            array = "/".join(min(whole))
+            raise InputError(f"It holds {len(images)} images and {array}. Name the array, or move it away.")
         used, stored = images, read_images(images, split)
     elif used := arrays:
         stored = read_named_arrays(arrays, split, read_npy)
@@ -82,10 +83,8 @@ def _read(tree: Tree, split: str) -> Stored:
         if inner := matching(lambda name: name.endswith(trees.ARCHIVES)):
             raise InputError(f"It holds archives but no images. Name one of them, such as {'/'.join(min(inner))}.")
         raise InputError("It holds no images, .npy arrays, IDX files or CIFAR-10 batches, outside any run's folder.")
-    unused, reason = (
-        (others.keys(), "not an image") if used is images else (tree.keys() - used, "not one of the arrays")
-    )
-    return replace(stored, skipped=stored.skipped | dict.fromkeys(map("/".join, sorted(unused)), reason))
+    reason = "not an image" if used is images else "not one of the arrays"
+    return replace(stored, skipped=stored.skipped | dict.fromkeys(map("/".join, sorted(tree.keys() - used)), reason))
 
 
 def _is_image(name: str) -> bool:

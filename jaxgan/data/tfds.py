@@ -15,13 +15,13 @@ from jaxgan.errors import InputError, require, suggest
 
 
 def is_prepared(folder: Path) -> bool:
-    """Hugging Face's sets have a file of this name too, in which the splits are no list."""
+    """Tells if TFDS prepared this folder. Hugging Face writes a dataset_info.json too, whose splits are no list."""
     info = folder / "dataset_info.json"
     return info.is_file() and bool(re.search(rb'"splits":\s*\[', info.read_bytes()))
 
 
 def open_tfds(name: str) -> Source:
-    """A set by its name in TFDS, or by the folder that holds its dataset_info.json."""
+    """Opens a data set by its name in TFDS, or by the folder that holds its dataset_info.json."""
     import tensorflow_datasets as tfds
 
     if Path(name, "dataset_info.json").is_file():
@@ -67,13 +67,14 @@ def _read(tfds: Any, builder: Any, split: str) -> Stored:
     check_split(split, list(info.splits))
 
     def feature(kind: type, usual: str, position: int) -> str | None:
+        """Finds the feature of this kind: the one of the usual name, the supervised one, or the only one."""
         names = [name for name, found in info.features.items() if isinstance(found, kind)]
         preferred = [usual, *(info.supervised_keys or ())[position : position + 1]]
         return next((name for name in preferred if name in names), names[0] if len(names) == 1 else None)
 
     image, label = feature(tfds.features.Image, "image", 0), feature(tfds.features.ClassLabel, "label", 1)
     require(image, f"It has no one image among its features: {', '.join(info.features.keys())}.")
-    decoders = {image: tfds.decode.SkipDecoding()}  # so that the files meet the same decoder as any others
+    decoders = {image: tfds.decode.SkipDecoding()}  # jaxgan decodes them, as it does any other files
     if info.file_format in (None, tfds.core.FileFormat.TFRECORD):
         _need_tensorflow("It is prepared as TFRecord, and reading that")
         records = builder.as_dataset(split, decoders=decoders, shuffle_files=False)
@@ -93,7 +94,7 @@ def _read(tfds: Any, builder: Any, split: str) -> Stored:
 
 
 def _by_position(start: Callable[[], Iterator[Any]]) -> Callable[[int], Any]:
-    """An index into a stream, which starts again only when it is asked to go back."""
+    """Returns a function that reads a stream's record by its index. Going backwards restarts the stream."""
     stream, position = enumerate(start()), -1
 
     def read(row: int) -> Any:

@@ -1,4 +1,4 @@
-"""A folder or an archive, as named files. An archive's names are never used as paths on the disk."""
+"""Reading a folder or an archive as named files. An archive's names are never used as paths on the disk."""
 
 import hashlib
 import lzma
@@ -18,9 +18,10 @@ from jaxgan.system import outputs
 
 MOST_UNPACKED = 2 * 2**40
 ARCHIVES = (".zip", ".npz", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
-_LITTER = {"__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini"}
+_SYSTEM_FILES = {"__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini"}
+_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 
-Name = tuple[str, ...]
+Name = tuple[str, ...]  # the parts of a file's path within its tree
 
 
 class File(NamedTuple):
@@ -39,7 +40,7 @@ Tree = dict[Name, File]  # in the order that is cheapest to read
 
 
 def stamp(paths: Iterable[str]) -> str:
-    """Changes when a file does. The change time catches a copy that kept the size and the modification time."""
+    """Hashes the files' paths, sizes and times. The change time catches a copy that kept the modification time."""
 
     def facts(path: str) -> str:
         try:
@@ -52,7 +53,7 @@ def stamp(paths: Iterable[str]) -> str:
 
 
 def walk(folder: str | Path, above: Name = (), seen: frozenset[str] = frozenset()) -> Iterator[tuple[Name, str]]:
-    """Every file under a folder that is neither hidden nor in a run. Links are followed, but not round in a circle."""
+    """Yields the name and path of each file that is neither hidden nor in a run. It follows links, but no cycle."""
     if (real := os.path.realpath(folder)) in seen:
         return
     entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
@@ -69,6 +70,7 @@ def walk(folder: str | Path, above: Name = (), seen: frozenset[str] = frozenset(
 
 @contextmanager
 def archive(path: Path) -> Iterator[Tree]:
+    """Opens a zip or tar file, and yields its files that are neither hidden nor in a run."""
     is_zip = path.suffix.lower() in (".zip", ".npz")
     with damage_named(path), zipfile.ZipFile(path) if is_zip else tarfile.open(path) as opened:
         members = _zip_members(opened) if isinstance(opened, zipfile.ZipFile) else _tar_members(opened)
@@ -93,7 +95,7 @@ def _without_runs(tree: Tree) -> Tree:
 
 @contextmanager
 def damage_named(name: object) -> Iterator[None]:
-
+    """Turns an error in reading or unpacking into an InputError that names the file."""
     try:
         yield
     except (EOFError, OSError, tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError) as error:
@@ -105,7 +107,7 @@ def _zip_members(opened: zipfile.ZipFile) -> Iterator[tuple[str, File]]:
     for member in opened.infolist():
         name = member.filename
         require(not member.flag_bits & 0x1, "It is encrypted. Unpack it, and name the folder.")
-        require(member.compress_type in (0, 8, 12, 14), "Python cannot unpack it. Do that, and name the folder.")
+        require(member.compress_type in _ZIP_METHODS, "Python cannot unpack it. Do that, and name the folder.")
         if not member.flag_bits & 0x800:  # macOS and Linux write UTF-8 without saying so
             with suppress(UnicodeError):
                 name = name.encode("cp437").decode()
@@ -131,9 +133,9 @@ def _tar_members(opened: tarfile.TarFile) -> Iterator[tuple[str, File]]:
 
 
 def _is_hidden(part: str) -> bool:
-    return part.startswith(".") or part in _LITTER
+    return part.startswith(".") or part in _SYSTEM_FILES
 
 
 def _normalised(part: str) -> str:
-    """One spelling for an accent, and text that can be printed whatever bytes the name had."""
+    """Gives accents one spelling (NFC), and escapes bytes that are not UTF-8 so that the name can be printed."""
     return part if part.isascii() else unicodedata.normalize("NFC", os.fsencode(part).decode(errors="backslashreplace"))

@@ -14,19 +14,18 @@ from PIL import Image
 from jaxgan.system.files import replacing
 
 DPI = 128
-BLUE, ORANGE, GREEN, PINK = COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")  # apart for the colour-blind too
+BLUE, ORANGE, GREEN, PINK = COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")  # distinct for the colour-blind
 _MARGIN = 80  # pixels round a sheet, for its labels. What stays empty is cut off
-_GAP = 2
 
 
 def panels(rows: int, columns: int, size: tuple[float, float] = (4.4, 3.2)) -> tuple[Figure, np.ndarray]:
-    """A figure and its axes, in one flat array. `size` is a panel's, in inches."""
+    """Returns a figure, and its axes as one flat array. `size` is that of one panel, in inches."""
     figure = Figure((columns * size[0], rows * size[1]), dpi=DPI, layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False).ravel()
 
 
 def curves(axes: Axes, lines: Mapping[str, np.ndarray], ylabel: str, window: int = 1, log: bool = False) -> None:
-    """Plots each pair of steps and values. With a `window`, as a running median over a faint copy of the values."""
+    """Plots each line's (steps, values). With a `window`, it plots their running median over a faint copy of them."""
     shown: list[float] = []
     for index, (label, (steps, values)) in enumerate(lines.items()):
         colour, smooth = COLOURS[index % len(COLOURS)], running_median(values, window)
@@ -38,7 +37,7 @@ def curves(axes: Axes, lines: Mapping[str, np.ndarray], ylabel: str, window: int
         axes.set_yscale("log")
     elif window > 1 and shown and np.ptp(shown):  # so that one spike cannot flatten all the rest
         axes.set_ylim(min(shown) - np.ptp(shown) / 8, max(shown) + np.ptp(shown) / 8)
-    axes.set(xlabel="step", ylabel=ylabel + "\n(running median)" * (window > 1), xlim=(0, None))
+    axes.set(xlabel="step", ylabel=f"{ylabel}\n(running median)" if window > 1 else ylabel, xlim=(0, None))
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.spines[["top", "right"]].set_visible(False)
@@ -48,21 +47,21 @@ def curves(axes: Axes, lines: Mapping[str, np.ndarray], ylabel: str, window: int
 
 
 def legend(axes: Axes) -> None:
-    """Above the axes, where it covers no curve."""
+    """Puts the legend above the axes, where it covers no curve."""
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False, fontsize="small", columnspacing=1)
 
 
 def running_median(values: np.ndarray, window: int) -> np.ndarray:
-    """The median of the `window` values round each one, or of those that there are, near an end."""
+    """Returns the median of the `window` values round each one. Near an end, the window is cut short."""
     reach = window // 2
     return np.array([np.median(values[max(index - reach, 0) : index + reach + 1]) for index in range(len(values))])
 
 
 def sheets(tiles: Mapping[str, np.ndarray], columns: int = 1, width: int = 1000) -> Figure:
-    """Titled sheets of uint8 images, each given as (rows, columns, height, width, channels).
+    """Draws grids of uint8 images, each given under its title as (rows, columns, height, width, channels).
 
     They are enlarged by a whole factor, to about `width` pixels in all, so that every pixel stays square. In the
-    axes of a sheet, the image of row r and column c lies at (c, r).
+    axes of a grid, the image of row r and column c lies at (c, r).
     """
     mosaics = [_mosaic(images) for images in tiles.values()]
     columns = min(columns, len(mosaics))
@@ -90,7 +89,7 @@ def sheet(
     ylabel: str = "",
     width: int = 700,
 ) -> Figure:
-    """One sheet, with labels for its rows and its columns."""
+    """Draws one grid of images, as `sheets` does, with labels for its rows and its columns."""
     figure = sheets({"": images}, width=width)
     (axes,) = figure.axes
     axes.set_xticks(range(len(columns)), columns, parse_math=False)
@@ -100,8 +99,8 @@ def sheet(
 
 
 def _mosaic(images: np.ndarray) -> np.ndarray:
-    half = _GAP // 2
-    images = np.pad(images, ((0, 0), (0, 0), (half, half), (half, half), (0, 0)), constant_values=255)
+    """Joins a grid of images into one RGB image, with a white border of one pixel round each."""
+    images = np.pad(images, ((0, 0), (0, 0), (1, 1), (1, 1), (0, 0)), constant_values=255)
     rows, columns, height, width, channels = images.shape
     return images.swapaxes(1, 2).reshape(rows * height, columns * width, channels).repeat(3 // channels, axis=-1)
 

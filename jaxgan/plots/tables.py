@@ -1,4 +1,4 @@
-"""Tables as Markdown, LaTeX and CSV, in which a user's text stays text."""
+"""Tables in Markdown, LaTeX and CSV, and the escaping that keeps a user's text from being read as markup."""
 
 import csv
 import io
@@ -20,25 +20,25 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "[": "{[}",  # after the end of a row, these would be its arguments
     "*": "{*}",
 }
-_ACCENTS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"  # that its default font has
+_ACCENTS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"  # in LaTeX's default font
 _OTHER_LETTERS = "ßÆæØøŒœŁłı±°µ×–—‘’“”"  # noqa: RUF001
 
 
 def code(text: str) -> str:
-    """A user's text as a Markdown code span that it cannot end, in a cell that it cannot leave."""
+    """Escapes text as a Markdown code span. No backtick in it ends the span, and no bar ends the table's cell."""
     text = re.sub(r"(\\*)\|", r"\1\1\\|", _printable(text))
     longest = max(map(len, re.findall("`+", text)), default=0)
-    fence, space = "`" * (longest + 1), " " * bool(longest)
+    fence, space = "`" * (longest + 1), " " if longest else ""
     return f"{fence}{space}{text}{space}{fence}" if text else ""
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """The cells are Markdown already."""
+    """Formats a table whose cells are Markdown already."""
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ("---",) * len(header), *rows))
 
 
 def latex_text(text: str) -> str:
-    """pdfLaTeX cannot set most letters past the Latin alphabets, so there they are shown by their code points."""
+    """Escapes text for LaTeX. pdfLaTeX cannot set most non-Latin letters, so it shows their code points."""
 
     def written(character: str) -> str:
         base, *accents = list(unicodedata.normalize("NFD", character))
@@ -51,14 +51,14 @@ def latex_text(text: str) -> str:
 
 
 def latex(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """The cells are LaTeX already. It needs no package."""
+    """Formats a `tabular` whose cells are LaTeX already. It needs no package."""
     first, *others = (" & ".join(cells) + r" \\" for cells in (header, *rows))
     lines = [rf"\begin{{tabular}}{{{'l' * len(header)}}}", r"\hline", first, r"\hline", *others, r"\hline"]
     return "\n".join([*lines, r"\end{tabular}"])
 
 
 def comma_separated(rows: Iterable[Sequence[Any]]) -> str:
-    """Text that a spreadsheet would run as a formula gets an apostrophe before it. Numbers stay as they are."""
+    """Formats rows as CSV. Text that a spreadsheet would run as a formula gets an apostrophe before it."""
 
     def cell(value: Any) -> Any:
         return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) else value

@@ -8,16 +8,18 @@ from jaxgan.errors import InputError, require, suggest
 
 
 def bundled(subfolder: str = "") -> dict[str, Path]:
+    """Returns the files of the bundled experiments by name, or those of a subfolder such as papers."""
     folder = Path(str(files("jaxgan.experiments")), subfolder)
     return {path.stem: path for path in sorted(folder.glob("[!_]*.py"))}
 
 
 def headline(path: Path) -> str:
+    """Returns the first line of a file's docstring."""
     return (ast.get_docstring(ast.parse(path.read_bytes())) or "").partition("\n")[0]
 
 
 def find(experiment: str | Path) -> Path:
-    """The file of a bundled experiment's name, or of a path."""
+    """Returns the file of an experiment, given its bundled name or its path."""
     names, path = bundled(), Path(experiment).expanduser()
     if experiment in names:
         return names[str(experiment)]

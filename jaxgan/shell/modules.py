@@ -1,4 +1,4 @@
-"""An experiment's own modules: each is read once, kept as it was then, and known to Python only inside a context."""
+"""An import hook for an experiment's own modules. It reads each file once, so that a run stores the code that ran."""
 
 import ast
 import codecs
@@ -17,7 +17,7 @@ import jaxgan
 from jaxgan.config.description import is_users, is_users_file
 from jaxgan.config.syntax import text_of
 
-_ACTIVE: list["Modules"] = []
+_ACTIVE: list["Modules"] = []  # the contexts that are open, with the innermost last
 
 
 class Modules:
@@ -32,15 +32,15 @@ class Modules:
 
     def __init__(self, folder: Path | None, stored: Mapping[str, Path] | None = None) -> None:
         self._folder, self._stored = folder, dict(stored or {})
-        self.places: dict[str, Path] = {}  # of the modules that were found, like `stored`
+        self.places: dict[str, Path] = {}  # the file or folder of each module that was found
         self.contents: dict[Path, bytes] = {}
         self.opened: dict[Path, bool] = {}  # whether each was named relative to the working folder
         self._loaded: dict[str, ModuleType] = {}
 
     @contextmanager
     def __call__(self, afresh: bool = False) -> Iterator[None]:
-        """`afresh` hides all of the user's modules that Python has already, so that any import reads the file."""
-        if _ACTIVE[-1:] == [self]:
+        """Enters the context. `afresh` hides the user's modules that are imported already, to read them anew."""
+        if _ACTIVE and _ACTIVE[-1] is self:
             yield
             return
         _watch_opens()
@@ -63,12 +63,13 @@ class Modules:
             self._loaded = _swap([name for name in self.places if name in sys.modules], hidden)
 
     def add(self, name: str, place: Path, content: bytes | None = None) -> None:
+        """Records a module's file or folder, and the file's content unless that has been read before."""
         self.places[name] = place
         if place.is_file() and place not in self.contents:
             self.contents[place] = _as_utf8(content or place.read_bytes())
 
     def add_imports(self, text: bytes = b"") -> None:
-        """Keeps all that the modules so far, and this text, may import. Imports inside functions count."""
+        """Adds every module that this source text, or a module added so far, may import, even inside a function."""
         for imported in _imports(text, ""):
             self._add_by_name(imported)
         scanned: set[str] = set()
@@ -81,7 +82,7 @@ class Modules:
                     self._add_by_name(imported)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        """As the first finder in `sys.meta_path`."""
+        """Serves the user's modules from their recorded content. Python calls this first in `sys.meta_path`."""
         if name not in self.places:
             if name in self._stored:
                 self.add(name, self._stored[name])
@@ -124,21 +125,23 @@ class _Loader(SourceFileLoader):
 
 
 def _find(name: str, path: Any) -> ModuleSpec | None:
+    """Asks Python's other finders for a module."""
     finders = [finder for finder in sys.meta_path if not isinstance(finder, Modules)]
     return next(filter(None, (finder.find_spec(name, path) for finder in finders)), None)
 
 
 def _users_place(spec: ModuleSpec) -> Path | None:
+    """Returns a module's file or folder if it is the user's, and None if it is a library's."""
     if spec.has_location:
-        is_ours = is_users_file(spec.name, spec.origin) and Path(spec.origin or "").is_file()
-        return Path(os.path.abspath(spec.origin or "")) if is_ours else None  # noqa: PTH100 (it keeps links)
-    folders = [folder for folder in spec.submodule_search_locations or () if Path(folder).is_dir()]
-    is_ours = bool(folders) and all(is_users_file(spec.name, folder) for folder in folders)
-    return Path(os.path.abspath(folders[0])) if is_ours else None  # noqa: PTH100
+        places = [spec.origin] if spec.origin and Path(spec.origin).is_file() else []
+    else:
+        places = [folder for folder in spec.submodule_search_locations or () if Path(folder).is_dir()]
+    is_users_own = places and all(is_users_file(spec.name, place) for place in places)
+    return Path(os.path.abspath(places[0])) if is_users_own else None  # noqa: PTH100 (it keeps links)
 
 
 def _is_users(name: str) -> bool:
-    """Of the modules that Python has loaded, those that it could read again from a file or a folder."""
+    """Tells if an imported module is the user's, and could be read again from a file or a folder."""
     held = getattr(sys.modules.get(name), "__dict__", {})
     if held.get("__file__"):
         return is_users(name)
@@ -146,6 +149,7 @@ def _is_users(name: str) -> bool:
 
 
 def _swap(names: list[str], modules: dict[str, ModuleType]) -> dict[str, ModuleType]:
+    """Takes `names` out of `sys.modules`, puts `modules` in, and returns those that were taken out."""
     taken = {name: sys.modules.pop(name) for name in names}
     sys.modules.update(modules)
     vars(jaxgan).pop("experiments", None)  # an import sets this too
@@ -155,12 +159,13 @@ def _swap(names: list[str], modules: dict[str, ModuleType]) -> dict[str, ModuleT
 
 
 def _as_utf8(content: bytes) -> bytes:
-    """PowerShell saves text as UTF-16, which Python does not run."""
+    """Converts UTF-16, which PowerShell writes and Python does not run."""
     is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return content.decode("utf-16").encode() if is_utf16 else content
 
 
 def _imports(content: bytes, package: str) -> Iterator[str]:
+    """Yields the absolute names that the source imports. `from a import b` gives a.b."""
     with suppress(SyntaxError):  # in a module that may never be imported
         for node in ast.walk(ast.parse(content)):
             if isinstance(node, ast.Import):
@@ -173,6 +178,8 @@ def _imports(content: bytes, package: str) -> Iterator[str]:
 
 @cache
 def _watch_opens() -> None:
+    """Installs an audit hook that records which files the experiment's code reads."""
+
     def note(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and _ACTIVE and isinstance(arguments[0], str | os.PathLike):
             is_read = not (arguments[2] or 0) & (os.O_WRONLY | os.O_RDWR)
@@ -186,7 +193,7 @@ def _watch_opens() -> None:
 
 
 def _is_for_user(frame: FrameType | None, modules: Modules) -> bool:
-    """Whether the experiment's code opens this file, rather than jaxgan, a data set, or a library being imported."""
+    """Tells if the experiment's code opens a file, rather than jaxgan, a data set, or a library being imported."""
     by_user = False
     while frame:
         name = frame.f_globals.get("__name__") or ""

@@ -1,4 +1,4 @@
-"""What the command changes in its whole process, and a library therefore must not."""
+"""Settings of the whole process, which the command makes and a library must not: malloc, caches and distribution."""
 
 import ctypes
 import io
@@ -16,13 +16,14 @@ from typing import Any
 from jaxgan.errors import Diverged, InputError, Stopped
 from jaxgan.system.files import cache_root
 
-SILENCE_SECONDS = 60  # after which the others take a process for dead
-TRIM_THRESHOLD, MMAP_MAX, ARENA_MAX = -1, -4, -8  # glibc's options
+HEARTBEAT_SECONDS = 60  # a process that is silent for so long counts as dead
+TRIM_THRESHOLD, MMAP_MAX, ARENA_MAX = -1, -4, -8  # the options of glibc's mallopt
 
 
 def tune() -> None:
+    """Makes the settings that every command wants, without importing JAX."""
     _keep_freed_memory()
-    sys.unraisablehook = _unless_the_loop_is_closed
+    sys.unraisablehook = _report_unraisable
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         with suppress(InputError, OSError):  # a cache that cannot be written only costs time
             # A cluster's nodes share a home, and code for one's processor may not run on another's.
@@ -31,12 +32,12 @@ def tune() -> None:
 
 @cache
 def keep_the_heap_small() -> None:
-    """For training, whose steps each take one large block."""
+    """Limits the memory of training, in which each step allocates one large block."""
     import jax
 
     def return_the_compilers_memory(event: str, *_: Any, **__: Any) -> None:
-        if event.endswith("backend_compile_duration") and _is_glibc():
-            ctypes.CDLL(None).malloc_trim(0)
+        if event.endswith("backend_compile_duration"):
+            _call_glibc("malloc_trim", 0)
 
     jax.monitoring.register_event_duration_secs_listener(return_the_compilers_memory)
     # On CPU, steps that overlap on two threads split the heap up, to several times the size that they need.
@@ -44,11 +45,12 @@ def keep_the_heap_small() -> None:
 
 
 def share_one_heap() -> None:
-    """For commands that compute off the main thread, whose own heap would not keep a block of over 64 MB.
+    """Gives all threads one heap, for commands that compute off the main thread.
 
-    In training, small blocks would then pin the step's large one, and it would be held twice.
+    Another thread's own heap would not keep a freed block of over 64 MB. Training must not call this: small blocks
+    would pin the step's large one, which would then be held twice.
     """
-    _set_in_malloc(ARENA_MAX, 1)
+    _call_glibc("mallopt", ARENA_MAX, 1)
 
 
 @contextmanager
@@ -67,14 +69,14 @@ def among_others(place: str) -> Iterator[None]:
         options |= {"coordinator_bind_address": match[1], "cluster_detection_method": "deactivate"}
     jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM for itself
     try:
-        jax.distributed.initialize(heartbeat_timeout_seconds=SILENCE_SECONDS, **options)
+        jax.distributed.initialize(heartbeat_timeout_seconds=HEARTBEAT_SECONDS, **options)
     except ValueError as error:
         raise InputError(f"Found no cluster ({error}) Give --distributed HOST:PORT,COUNT,INDEX.") from error
     try:
-        # From here on they stop only by agreement, so a signal waits for the first step.
+        # From here on the processes must stop together, so a signal is held until the first step.
         with stop_requests(), redirect_stdout(sys.stdout if jax.process_index() == 0 else io.StringIO()):
             yield
-    except (InputError, Diverged, Stopped):  # on which they have agreed
+    except (InputError, Diverged, Stopped):  # all processes raise these together
         jax.distributed.shutdown()
         raise
     except Exception:
@@ -83,14 +85,14 @@ def among_others(place: str) -> Iterator[None]:
         os._exit(1)  # an orderly exit would wait for the others, which wait for this one's next step
 
 
-def _unless_the_loop_is_closed(failure: Any) -> None:
-    """When one write of a checkpoint fails, Orbax closes its event loop, and each of the others complains of that."""
+def _report_unraisable(failure: Any) -> None:
+    """Hides the complaints of a checkpoint's other writes when one fails and Orbax closes its event loop."""
     if str(failure.exc_value) != "Event loop is closed":
         sys.__unraisablehook__(failure)
 
 
 def _cache_compilations(folder: Path) -> None:
-    """Through the environment, which JAX reads if a command imports it."""
+    """Turns on JAX's compilation cache through the environment, which JAX reads if a command imports it."""
     # JAX writes an entry and then its time, and never mends an entry that a kill or a full disk cut short.
     for entry in folder.glob("*-cache"):
         if not entry.with_name(entry.name.removesuffix("cache") + "atime").exists():
@@ -101,18 +103,14 @@ def _cache_compilations(folder: Path) -> None:
 
 
 def _keep_freed_memory() -> None:
-    """XLA allocates its scratch memory anew for every call, and glibc would hand it back to the system each time.
+    """Has glibc keep freed memory, which it would otherwise hand back to the system.
 
-    The page faults that follow are a quarter to a half of a step on CPU.
+    XLA allocates its scratch memory anew for every call. The page faults would be a quarter to a half of a CPU step.
     """
-    _set_in_malloc(TRIM_THRESHOLD, 2**31 - 1)
-    _set_in_malloc(MMAP_MAX, 0)
+    _call_glibc("mallopt", TRIM_THRESHOLD, 2**31 - 1)
+    _call_glibc("mallopt", MMAP_MAX, 0)
 
 
-def _set_in_malloc(option: int, value: int) -> None:
-    if _is_glibc():
-        ctypes.CDLL(None).mallopt(option, value)
-
-
-def _is_glibc() -> bool:
-    return platform.libc_ver()[0] == "glibc"
+def _call_glibc(function: str, *arguments: int) -> None:
+    if platform.libc_ver()[0] == "glibc":
+        getattr(ctypes.CDLL(None), function)(*arguments)

@@ -25,7 +25,7 @@ from jaxgan.shell.workdirs import default_workdir
 from jaxgan.system import files, outputs
 from jaxgan.system.console import say, warn
 
-_FOLLOWED = ("seed", "steps")  # a part's runs take theirs from these, so they can always be overridden
+_ALWAYS_OVERRIDABLE = ("seed", "steps")  # a part derives its runs' seeds and steps from these
 _FIGURES_DEPEND_ON = set(WATCHING) - {"steps", "checkpoint_every"}
 _RECORD = "record"  # the key, among a part's numbers, of the JSON that says how they came about
 
@@ -43,9 +43,7 @@ class _Plan(NamedTuple):
 def reproduce(name: str, workdir: Path | None, overrides: Sequence[str]) -> None:
     """Reproduces a paper, or with NAME/PART one part of it. Other parts may run in the same folder meanwhile."""
     paper, parts = _find(name)
-    if workdir is None:
-        workdir = default_workdir(f"reproduce_{paper}", overrides)
-    workdir = outputs.local_path(workdir)
+    workdir = outputs.local_path(workdir or default_workdir(f"reproduce_{paper}", overrides))
     # All are checked first, so that a mistake in the last part does not wait for hours of training.
     plans = {key: _plan(f"{paper}/{key}", part, overrides) for key, part in parts.items()}
     _claim(workdir, paper)
@@ -55,7 +53,7 @@ def reproduce(name: str, workdir: Path | None, overrides: Sequence[str]) -> None
         record = {
             "experiment": part.experiment,
             "overrides": sorted(set(overrides)),
-            "runs": [_facts(trial, plan) for trial, plan in zip(trials, plans[key].values(), strict=True)],
+            "runs": [_provenance(trial, plan) for trial, plan in zip(trials, plans[key].values(), strict=True)],
         }
         numbers, path = _measure(part, trials), _numbers_path(workdir, paper, key)
         if not numbers and path.is_file() and (earlier := _read(path)[0]):
@@ -81,28 +79,25 @@ def redraw(name: str, workdir: str | Path) -> None:
                 say(f"Figure: {path}")
         results = {key: _result(part, _numbers_path(workdir, paper, key)) for key, part in _find(paper)[1].items()}
         table = {"paper": paper, "title": bundled.headline(bundled.bundled("papers")[paper]), "parts": results}
-        for ending, text in {
-            "json": json.dumps(table, indent=2, allow_nan=False) + "\n",
-            "md": markdown(table),
-        }.items():
+        texts = {"json": json.dumps(table, indent=2, allow_nan=False) + "\n", "md": markdown(table)}
+        for ending, text in texts.items():
             with output(path := workdir / f"{paper}.{ending}"):
                 files.write(path, text.encode())
     say(f"Table: {workdir / f'{paper}.md'}")
 
 
 def _claim(workdir: Path, paper: str) -> None:
-    is_ours = any(workdir.glob(f"runs/{paper}_*")) or any(
-        _numbers_path(workdir, paper, key).exists() for key in _find(paper)[1]
-    )
+    """Refuses a folder in which the paper's outputs would replace someone else's files."""
+    has_numbers = any(_numbers_path(workdir, paper, key).exists() for key in _find(paper)[1])
     taken = [path.name for ending in (".md", ".json", "_*.png", "_*.jpg") for path in workdir.glob(paper + ending)]
-    require(
-        is_ours or not taken, f"{workdir} holds {', '.join(taken)}, which would be replaced. Choose another --workdir."
-    )
+    if taken and not has_numbers and not any(workdir.glob(f"runs/{paper}_*")):
+        raise InputError(f"{workdir} holds {', '.join(taken)}, which would be replaced. Choose another --workdir.")
     if not any(workdir.glob("*")):
         files.write(workdir / outputs.FIGURES, b"")  # so that its figures are never read as data
 
 
 def _find(name: str) -> tuple[str, dict[str, Part]]:
+    """Returns the paper's name and its parts, or with NAME/PART only that part."""
     paper, slash, key = name.partition("/")
     papers = bundled.bundled("papers")
     require(paper in papers, f"There is no paper named {paper}. {suggest(paper, papers)}")
@@ -112,6 +107,7 @@ def _find(name: str) -> tuple[str, dict[str, Part]]:
 
 
 def _plan(name: str, part: Part, overrides: Sequence[str]) -> dict[str, _Plan]:
+    """Loads and checks each of a part's runs, and returns them by their folders' names."""
     file, given = cache(lambda experiment: ExperimentFile(bundled.find(experiment))), split(overrides)
 
     def planned(own: list[str], experiment: str = part.experiment) -> _Plan:
@@ -120,12 +116,10 @@ def _plan(name: str, part: Part, overrides: Sequence[str]) -> dict[str, _Plan]:
 
     try:
         base, plans = planned([]).experiment, {}
-        require(
-            base.evaluation or not file(part.experiment).load().experiment.evaluation,
-            "Its table needs scores. Leave evaluation on.",
-        )
+        if not base.evaluation and file(part.experiment).load().experiment.evaluation:
+            raise InputError("Its table needs scores. Leave evaluation on.")
         for label, own in part.runs(base).items():
-            for fixed in split(own).keys() - _FOLLOWED:
+            for fixed in split(own).keys() - _ALWAYS_OVERRIDABLE:
                 clashes = [key for key in given if f"{fixed}.".startswith(f"{key}.")]
                 require(not clashes, f"Its runs set {fixed} themselves. Leave out {', '.join(clashes)}.")
             plans[label] = planned(own, label if label in part.baselines else part.experiment)
@@ -161,7 +155,8 @@ def _measure(part: Part, trials: list[Trial]) -> Numbers:
         return {}  # nothing is left to measure, and the table says why
 
 
-def _facts(trial: Trial, plan: _Plan) -> dict[str, Any]:
+def _provenance(trial: Trial, plan: _Plan) -> dict[str, Any]:
+    """Returns what the paper's table records about one run."""
     config = RunFolder(trial.path).read_config()
     data = summary_of(config)
     return {
@@ -186,16 +181,17 @@ def _numbers_path(workdir: Path, paper: str, key: str) -> Path:
 
 
 def _read(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """Returns a part's saved numbers, and the record of the runs that they came from."""
     with np.load(path) as file:
         numbers = dict(file)
     return numbers, json.loads(str(numbers.pop(_RECORD)))
 
 
 def _result(part: Part, path: Path) -> dict[str, Any] | None:
+    """Returns a part's record and its rows of the paper's table, or None if it has not been run."""
     if not path.is_file():
         return None
     numbers, record = _read(path)
     rows = part.tabulate(numbers) if numbers else []
-    # JSON has no NaN.
-    values = [np.ma.masked_invalid(row.measured).tolist() for row in rows]
+    values = [np.ma.masked_invalid(row.measured).tolist() for row in rows]  # JSON has no NaN
     return record | {"rows": [row._replace(measured=x)._asdict() for row, x in zip(rows, values, strict=True)]}

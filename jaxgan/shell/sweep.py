@@ -4,7 +4,6 @@ import itertools
 import json
 import math
 import os
-import re
 import shlex
 from collections.abc import Sequence
 from functools import partial
@@ -16,6 +15,7 @@ import jax
 
 from jaxgan.config import fingerprint
 from jaxgan.config.description import Entry, describe
+from jaxgan.config.fingerprint import Fingerprint
 from jaxgan.errors import Diverged, InputError, require
 from jaxgan.run.experiment import WATCHING
 from jaxgan.run.folder import DATA_SETTINGS, RunFolder, summarise
@@ -23,6 +23,7 @@ from jaxgan.run.source import Source
 from jaxgan.shell import bundled, stored_run
 from jaxgan.shell.api import code_of, fit
 from jaxgan.shell.experiment_file import ExperimentFile, Loaded
+from jaxgan.shell.override_values import split_commas
 from jaxgan.shell.overrides import split
 from jaxgan.shell.workdirs import folder_name
 from jaxgan.study.results import PLAN, read_plan
@@ -32,7 +33,7 @@ from jaxgan.system.outputs import local_path
 from jaxgan.training import resume, start
 from jaxgan.training.stepper import check_split
 
-MOST_RUNS = 10_000
+MAX_RUNS = 10_000
 CODE = "sweep.code.json"  # the fingerprint of the code with which the runs were planned
 
 
@@ -43,7 +44,7 @@ class _Planned(NamedTuple):
     varied: set[str]  # the first parts of the grid's keys
 
     def identity(self, recorded: dict[str, Any]) -> str:
-        """Of a run's settings, those that make it another run of this sweep. More steps do not."""
+        """Returns the settings that tell this sweep's runs apart, as text. More steps do not make another run."""
         free = set(WATCHING) - self.varied
         recorded = recorded | {"data": os.path.normpath(recorded["data"])}
         return json.dumps({key: x for key, x in recorded.items() if key.partition(".")[0] not in free})
@@ -63,12 +64,12 @@ def sweep(
     allow_code_change: bool = False,
     trust: bool = False,
 ) -> None:
+    """Plans and checks every run of the grid, and then trains all of them in turn, or only the one at `index`."""
     workdir = local_path(workdir)
     require(not RunFolder(workdir).is_started, f"{workdir} is a run. Choose another --workdir.")
-    runs = _placed(_plan(stored_run.experiment_file(bundled.find(name)), grid, overrides), workdir)
-    require(
-        index is None or 0 <= index < len(runs), f"--index is from 0 to {len(runs) - 1} for this grid, not {index}."
-    )
+    runs = _keep_folders(_plan(stored_run.experiment_file(bundled.find(name)), grid, overrides), workdir)
+    last = len(runs) - 1
+    require(index is None or 0 <= index <= last, f"--index is from 0 to {last} for this grid, not {index}.")
     _check(runs, workdir, allow_code_change, trust)
     code = _code(runs, workdir, allow_code_change)
     chosen = list(enumerate(runs)) if index is None else [(index, runs[index])]
@@ -97,17 +98,22 @@ def sweep(
 
 
 def _plan(file: ExperimentFile, grid: Sequence[str], overrides: Sequence[str]) -> list[_Planned]:
-    axes = [[f"{key}={value}" for value in _values(key, text)] for key, text in split(grid).items()]
-    both = sorted(split(grid).keys() & split(overrides).keys())
+    """Loads the experiment with each combination of the grid's values."""
+    axes: dict[str, list[str]] = {}
+    for key, text in split(grid).items():
+        axes[key] = split_commas(text)
+        require(all(axes[key]), f"--grid {key}={text} has an empty value.")
+    both = sorted(axes.keys() & split(overrides).keys())
     require(not both, f"{', '.join(both)} is in the grid, and is also set for every run. Leave out one.")
-    count = math.prod(map(len, axes))
-    require(count <= MOST_RUNS, f"The grid has {count:,} combinations, and a sweep takes up to {MOST_RUNS:,}.")
-    roots = [(re.split("[.=]", axis[0])[0], len(axis)) for axis in axes]
-    varied = {root for root, size in roots if size > 1 or root not in WATCHING}  # a lone steps=500 is no axis
+    count = math.prod(map(len, axes.values()))
+    require(count <= MAX_RUNS, f"The grid has {count:,} combinations, and a sweep takes up to {MAX_RUNS:,}.")
+    roots = {key: key.partition(".")[0] for key in axes}
+    varied = {root for key, root in roots.items() if len(axes[key]) > 1 or root not in WATCHING}  # not a lone steps=500
     runs: dict[str, _Planned] = {}
-    for combination in itertools.product(*axes):
-        label = folder_name(sorted(word for word in combination if re.split("[.=]", word)[0] in varied) or ["run"])
-        loaded = file.load((*overrides, *combination))
+    for values in itertools.product(*axes.values()):
+        combination = {key: f"{key}={value}" for key, value in zip(axes, values, strict=True)}
+        label = folder_name(sorted(word for key, word in combination.items() if roots[key] in varied) or ["run"])
+        loaded = file.load((*overrides, *combination.values()))
         with loaded.modules():
             run = _Planned(label, loaded, list(describe(loaded.experiment)), varied)
         first = runs.setdefault(run.identity(run.recorded), run)
@@ -115,8 +121,8 @@ def _plan(file: ExperimentFile, grid: Sequence[str], overrides: Sequence[str]) -
     return list(runs.values())
 
 
-def _placed(runs: list[_Planned], workdir: Path) -> list[_Planned]:
-    """A run that an earlier grid had too keeps its folder, so that a grid can gain a setting."""
+def _keep_folders(runs: list[_Planned], workdir: Path) -> list[_Planned]:
+    """Gives each run that an earlier grid also had its old folder, so that a grid can gain a setting."""
     plan = read_plan(workdir)
     # A setting that is newer than the plan cannot tell its runs apart, unless the grid varies it.
     known = {key for settings in plan.values() for key in settings}
@@ -132,14 +138,14 @@ def _placed(runs: list[_Planned], workdir: Path) -> list[_Planned]:
 
 
 def _check(runs: list[_Planned], workdir: Path, allow_code_change: bool, trust: bool) -> None:
-    """All are checked first, so that a mistake in the last does not wait for hours of training."""
+    """Checks every run before any trains, so that a mistake in the last one does not show only after hours."""
 
-    def reading(run: _Planned) -> str:
+    def data_settings(run: _Planned) -> str:
         return repr([entry[:2] for entry in run.settings if entry.root in (*DATA_SETTINGS, "conditional", "pixels")])
 
     checked = set()
-    for _, alike in itertools.groupby(sorted(runs, key=reading), reading):
-        dataset = None
+    for _, alike in itertools.groupby(sorted(runs, key=data_settings), data_settings):
+        dataset = None  # runs with the same data load it once
         for run in alike:
             experiment, folder = run.loaded.experiment, RunFolder(workdir / run.label)
             try:
@@ -148,8 +154,9 @@ def _check(runs: list[_Planned], workdir: Path, allow_code_change: bool, trust: 
                     if before := start.examined(experiment, dataset, folder):
                         code = code_of(run.loaded, folder, allow_code_change, trust)
                         resume.code_changes(folder, stored_run.latest_source(folder), code)
-                    if (kind := repr([bool(before), [x[:2] for x in run.settings if x.path != "seed"]])) not in checked:
-                        checked.add(kind)
+                    unseeded = repr([bool(before), [entry[:2] for entry in run.settings if entry.path != "seed"]])
+                    if unseeded not in checked:  # these checks are slow, and hold for every seed
+                        checked.add(unseeded)
                         start.check_can_work(experiment, before)
                         check_split(experiment.batch_size, jax.device_count(), experiment.microbatches)
                         if experiment.evaluation and experiment.evaluation.split:
@@ -159,8 +166,8 @@ def _check(runs: list[_Planned], workdir: Path, allow_code_change: bool, trust: 
             start.check_is_not_the_data(experiment, workdir)
 
 
-def _code(runs: list[_Planned], workdir: Path, may_change: bool) -> fingerprint.Fingerprint:
-    """The runs that are yet to start must have the code of those that have, as must every job of an array."""
+def _code(runs: list[_Planned], workdir: Path, may_change: bool) -> Fingerprint:
+    """Returns the fingerprint that every run must have, and refuses code that differs from that of started runs."""
     now = {key: value for run in runs for key, value in run.loaded.code.items()}
     configs = [config for label in read_plan(workdir) if (config := resume.earlier_config(RunFolder(workdir / label)))]
     planned = files.read_json(workdir / CODE) if configs and (workdir / CODE).exists() else {}
@@ -170,27 +177,17 @@ def _code(runs: list[_Planned], workdir: Path, may_change: bool) -> fingerprint.
     return {key: value for key, value in planned.items() if not (may_change and key.startswith(fingerprint.FILE))} | now
 
 
-def _as_planned(loaded: Loaded, planned: fingerprint.Fingerprint, workdir: Path, may_change: bool) -> Source:
+def _as_planned(loaded: Loaded, planned: Fingerprint, workdir: Path, may_change: bool) -> Source:
+    """Returns a run's source as it starts, after checking that its code is still what the sweep planned."""
     source = loaded.source()
     _check_is_planned(planned, source.code, workdir, may_change)
     return source
 
 
-def _check_is_planned(
-    planned: fingerprint.Fingerprint, now: fingerprint.Fingerprint, workdir: Path, may_change: bool
-) -> None:
+def _check_is_planned(planned: Fingerprint, now: Fingerprint, workdir: Path, may_change: bool) -> None:
     changes = fingerprint.changes(planned, now)
     require(
         may_change or not changes,
         f"{workdir} was planned with other code: {summarise(changes)}.\nChoose another --workdir; or give the copy of "
         "the experiment file that is under a run's source/; or add --allow-code-change.",
     )
-
-
-def _values(key: str, text: str) -> list[str]:
-    """Split at the commas that are outside brackets."""
-    depths = itertools.accumulate((character in "([{") - (character in ")]}") for character in text)
-    marked = "".join("\0" if c == "," and not depth else c for c, depth in zip(text, depths, strict=True))
-    values = [value.strip() for value in marked.split("\0")]
-    require(all(values), f"--grid {key}={text} has an empty value.")
-    return values

@@ -1,1 +1,1 @@
-"""Many runs, read from their folders' JSON alone: no stored Python runs, and no weights are loaded."""
+"""Comparing many runs from their folders' JSON alone. No stored Python is run, and no weights are loaded."""

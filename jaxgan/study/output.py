@@ -1,5 +1,6 @@
-"""A comparison as a table in three formats, and as curves."""
+"""Writing a comparison as a table in Markdown, LaTeX or CSV, or as curves."""
 
+import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,8 @@ from jaxgan.run.folder import summarise
 from jaxgan.run.logs import SCORES
 from jaxgan.study.comparison import Comparison, Group, spread
 from jaxgan.study.results import Result
-from jaxgan.system import files
 
-Escape = Callable[[str], str]
+Escape = Callable[[str], str]  # makes a user's text safe in the table's format
 
 
 def markdown(comparison: Comparison) -> str:
@@ -39,21 +39,21 @@ def csv(comparison: Comparison) -> str:
         row += [comparison.checkpoint, len(group.runs), len(group.finished)]
         for values in (comparison.values(group, metric) for metric in comparison.metrics):
             row += [*spread(values), len(values)]
-        troubles = [f"{run.name}: {run.trouble}" for run in group.runs if run.trouble]
-        row += ["; ".join(run.name for run in group.runs), len(group.kinds("source")) or 1, "; ".join(troubles)]
+        reasons = [f"{run.name}: {run.excluded}" for run in group.runs if run.excluded]
+        row += ["; ".join(run.name for run in group.runs), len(group.distinct("source")) or 1, "; ".join(reasons)]
         rows.append([*row, " ".join(_code_changes(group.runs, str))])
     return tables.comma_separated(rows)
 
 
 def curves(comparison: Comparison, path: Path) -> None:
-    """The finished runs' mean, in a band of one deviation. The others are dotted, each on its own."""
+    """Plots each group's mean over its finished runs, in a band of one deviation. Excluded runs are dotted."""
     from matplotlib import colormaps
     from matplotlib.lines import Line2D
 
     from jaxgan.plots import figures
 
     groups, columns = comparison.groups, min(len(comparison.metrics), 3)
-    figure, panels = figures.panels(-(-len(comparison.metrics) // columns), columns, (5.5, 3.6))
+    figure, panels = figures.panels(math.ceil(len(comparison.metrics) / columns), columns, (5.5, 3.6))
     many = colormaps["turbo"](np.linspace(0, 1, len(groups)))
     colours = figures.COLOURS if len(groups) <= len(figures.COLOURS) else many
     for axes, metric in zip(panels, comparison.metrics, strict=False):
@@ -68,7 +68,7 @@ def curves(comparison: Comparison, path: Path) -> None:
                 axes.plot(steps, mean, ".-" if len(steps) <= 60 else "-", color=colour)
                 axes.fill_between(steps, mean - deviation, mean + deviation, color=colour, alpha=0.2, linewidth=0)
             limits = axes.get_ylim() if lines else None
-            for line in (comparison.curve(run, metric) for run in group.runs if run.trouble):
+            for line in (comparison.curve(run, metric) for run in group.runs if run.excluded):
                 # A diverging run must not flatten the others.
                 axes.plot(list(line), list(line.values()), ".:", color=colour, markersize=3, scaley=not limits)
     for axes in panels[len(comparison.metrics) :]:
@@ -81,30 +81,33 @@ def curves(comparison: Comparison, path: Path) -> None:
     figures.save(figure, path)
 
 
-def _writer(format: Callable[[Comparison], str]) -> Callable[[Comparison, Path], None]:
-    return lambda comparison, path: files.write(path, format(comparison).encode(errors="replace"))
+TABLES = {".md": markdown, ".csv": csv, ".tex": latex}
 
 
-WRITERS = {".md": _writer(markdown), ".csv": _writer(csv), ".tex": _writer(latex), ".png": curves}
-
-
-def _cells(comparison: Comparison, escape: Escape) -> Iterator[list[str]]:
-    def summary(values: list[float], finished: int) -> str:
-        numbers = [f"{x:{digits}}" for x, digits in zip(spread(values), (".4g", ".2g"), strict=True) if x is not None]
-        return (" ± ".join(numbers) or "none") + f" (of {len(values)})" * (0 < len(values) < finished)
-
+def _cells(comparison: Comparison, escape: Escape) -> list[list[str]]:
+    """Returns the table's header, and then a row for each group."""
     keys = _keys(comparison)
-    named = not keys or all(len(group.runs) == 1 for group in comparison.groups)
-    yield ["run"] * named + [*map(escape, keys), "seeds", *(escape(_short(name)) for name in comparison.metrics)]
+    rows = [["run", *map(escape, keys), "seeds", *(escape(_short(name)) for name in comparison.metrics)]]
     for group in comparison.groups:
-        cells = [", ".join(escape(run.name) for run in group.runs)] * named
-        cells += [escape(_text(group.settings.get(key, ""))) for key in keys]
         done = len(group.finished)
-        cells.append(str(done) if done == len(group.runs) else f"{done} of {len(group.runs)}")
-        yield cells + [summary(comparison.values(group, metric), done) for metric in comparison.metrics]
+        row = [", ".join(escape(run.name) for run in group.runs)]
+        row += [escape(_text(group.settings.get(key, ""))) for key in keys]
+        row.append(str(done) if done == len(group.runs) else f"{done} of {len(group.runs)}")
+        rows.append(row + [_summary(comparison.values(group, metric), done) for metric in comparison.metrics])
+    shows_names = not keys or all(len(group.runs) == 1 for group in comparison.groups)
+    return rows if shows_names else [row[1:] for row in rows]
+
+
+def _summary(values: list[float], finished: int) -> str:
+    mean, deviation = spread(values)
+    if mean is None:
+        return "none"
+    text = f"{mean:.4g}" if deviation is None else f"{mean:.4g} ± {deviation:.2g}"
+    return text if len(values) == finished else f"{text} (of {len(values)})"
 
 
 def _notes(comparison: Comparison, escape: Escape) -> Iterator[str]:
+    """Yields the sentences that go under the table."""
     by = f" by {escape(comparison.ranked_by)}" if comparison.ranked_by else ""
     yield f"Mean ± standard deviation over the finished seeds, at the {comparison.checkpoint} checkpoint{by}."
     for name, protocol in comparison.protocols.items():
@@ -113,16 +116,14 @@ def _notes(comparison: Comparison, escape: Escape) -> Iterator[str]:
         features = escape(str(protocol.get("features")))
         yield f"{escape(name)}: {protocol['count']:,} samples{against}, in {features} features; {better} is better."
     for group in comparison.groups:
-        if len(group.kinds("source")) > 1:
+        if len(group.distinct("source")) > 1:
             yield f"The source code differs among these seeds: {', '.join(escape(run.name) for run in group.runs)}."
-    runs = [run for group in comparison.groups for run in group.runs]
     if differences := comparison.code_differences:
         yield f"The code differs among these runs: {escape(summarise(differences))}."
-    if len({run.jaxgan for run in runs if run.data}) > 1:
+    if len({run.jaxgan for run in comparison.runs if run.data}) > 1:
         yield "jaxgan's own code differs among these runs."
-    yield from _code_changes(runs, escape)
-    for run in (run for run in runs if run.trouble):
-        yield f"Not counted: {escape(run.name)}, {run.trouble}."
+    yield from _code_changes(comparison.runs, escape)
+    yield from (f"Not counted: {escape(run.name)}, {run.excluded}." for run in comparison.runs if run.excluded)
 
 
 def _code_changes(runs: list[Result], escape: Escape) -> Iterator[str]:
@@ -146,7 +147,7 @@ def _short(metric: str) -> str:
 
 
 def _text(value: Any) -> str:
-    """jaxgan's own functions and classes go by the short names that overrides take."""
+    """Formats a setting's value. jaxgan's own functions and classes get the short names that overrides take."""
     if isinstance(value, list):
         return f"({', '.join(map(_text, value))})"
     is_ours = isinstance(value, str) and value.startswith("jaxgan.") and value.replace(".", "").isidentifier()

@@ -1,4 +1,4 @@
-"""What each run under some folders came to."""
+"""Finding the runs under some folders, and reading their settings and logs."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -19,14 +19,16 @@ PLAN = "sweep.json"  # the settings of each run that a sweep is to have, by its 
 
 @dataclass(frozen=True)
 class Result:
+    """One run's settings and logged values, and the hashes that tell its data and code from another's."""
+
     name: str
     path: Path
     settings: dict[str, Any]
-    trouble: str | None  # why it does not count, such as "diverged at step 12"
+    excluded: str | None  # why it is left out of the means, such as "diverged at step 12"
     curves: logs.Curves = field(default_factory=logs.Curves)
-    data: str | None = None  # the fingerprint
+    data: str | None = None  # the data's fingerprint
     data_path: str | None = None
-    start: str | None = None  # the step of the run that it started from
+    start: str | None = None  # the step of the run that it was fine-tuned from
     code: Fingerprint | None = None
     code_changes: list[dict[str, Any]] = field(default_factory=list)  # during its training
     jaxgan: str | None = None  # the hash of jaxgan's own code
@@ -38,6 +40,7 @@ class Result:
 
 
 def read_plan(folder: Path) -> dict[str, Any]:
+    """Returns the settings of each run that a sweep has planned, by its folder's name, or {} if there is no sweep."""
     plan = files.read_json(folder / PLAN) if (folder / PLAN).is_file() else {}
     is_ours = isinstance(plan, dict) and all(isinstance(run, dict) and "generator" in run for run in plan.values())
     require(is_ours, f"{folder / PLAN} is not jaxgan's. Move it away, or choose another folder.")
@@ -45,9 +48,9 @@ def read_plan(folder: Path) -> dict[str, Any]:
 
 
 def find(folders: Sequence[Path], metrics: Sequence[str] = ()) -> list[Result]:
-    """Every run in these folders or under them, once each. Runs that a sweep has yet to start are among them.
+    """Reads every run in or under these folders, once each. That includes the runs that a sweep has yet to start.
 
-    Of their logs, the scores, the two losses and `metrics` are kept.
+    From their logs, it keeps the scores, the two losses and `metrics`.
     """
     plans: dict[Path, dict[str, Any] | None] = {}
     for folder in folders:
@@ -62,6 +65,7 @@ def find(folders: Sequence[Path], metrics: Sequence[str] = ()) -> list[Result]:
 
 
 def _runs(folder: Path) -> Iterator[tuple[Path, dict[str, Any] | None]]:
+    """Yields each run's folder, with its planned settings if it belongs to a sweep."""
     is_ours = outputs.is_our_folder(folder)
     if is_ours and (folder / "config.json").is_file() and not (folder / PLAN).is_file():
         yield folder, None
@@ -78,21 +82,21 @@ def _read(name: str, path: Path, planned: dict[str, Any] | None, wanted: Callabl
     folder = RunFolder(path)
     if planned and not folder.is_started:
         return Result(name, path, planned, "not started")
-    config, mark = folder.read_config(), folder.divergence()
-    # A sweep that is given more steps has not yet told the runs that it has not come back to.
+    config, divergence = folder.read_config(), folder.divergence()
+    # A sweep that was given more steps may not have come back to this run yet, so its plan has the true number.
     settings = config["settings"] | {"steps": max(config["settings"]["steps"], (planned or {}).get("steps", 0))}
-    curves, trouble, source = logs.Curves(wanted).read(path / logs.NAME), None, config["source"]
+    curves, excluded, source = logs.Curves(wanted).read(path / logs.NAME), None, config["source"]
     last = curves.last
     is_scored = any(map(logs.is_score, last)) or not Scoreboard(folder).eras or folder.grid(last["step"]).exists()
-    if mark and mark["step"] <= settings["steps"]:
-        trouble = f"diverged at step {mark['step']:,}"
+    if divergence and divergence["step"] <= settings["steps"]:
+        excluded = f"diverged at step {divergence['step']:,}"
     elif last["step"] != settings["steps"] or not is_scored:
-        trouble = f"unfinished, at step {last['step']:,} of {settings['steps']:,}"
+        excluded = f"unfinished, at step {last['step']:,} of {settings['steps']:,}"
     return Result(
         name,
         path,
         settings,
-        trouble,
+        excluded,
         curves,
         data=config["data"]["fingerprint"],
         data_path=config["data_path"],
