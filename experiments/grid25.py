@@ -2,7 +2,7 @@
 
 Ours, on R3GAN's loss (Huang et al. 2024): relativistic, with penalties on the slopes at the reals and the fakes.
 The modes are a fortieth as wide as the gaps between them, so the discriminator also sees waves of its input
-(Tancik et al. 2020). For data at another scale, set their frequency.
+(Tancik et al. 2020). For modes of another width, set their frequency.
 
     jaxgan train grid25
 

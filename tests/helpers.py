@@ -12,13 +12,9 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from jaxgan.data.spec import DataSpec
+from jaxgan import load_data as load
 from jaxgan.run import checkpoints
 from jaxgan.shell.experiment_file import ExperimentFile
-
-
-def load(data, **settings):
-    return DataSpec(data=data, **settings).load()
 
 
 def few_digits(count, step=1):

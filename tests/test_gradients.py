@@ -9,7 +9,9 @@ import pytest
 from jaxgan.experiments.tfgan_mnist import experiment
 
 import jaxgan
+from jaxgan import Phase
 from jaxgan.game import step
+from jaxgan.game.objective import Update
 from jaxgan.networks import DenseDiscriminator, DenseGenerator
 from jaxgan.shard import Shard
 from jaxgan.training import cpu_gradients
@@ -29,10 +31,10 @@ def test_a_critic_with_a_penalty_gets_the_plain_gradient_from_fewer_products(mon
     def gradient(large):
         def differentiate():
             inputs = step.draw_inputs(game, batch, key, Shard())
-            return step._gradient("discriminator", game, jaxgan.Phase(discriminator=True), state, inputs, key, Shard())
+            return step._gradient(Update("discriminator", game, Phase(discriminator=True), state, inputs, key, Shard()))
 
         monkeypatch.setattr(cpu_gradients, "LARGE", large)
-        lowered = jax.jit(lambda: cpu_gradients.for_this_backend(differentiate, state)).lower()
+        lowered = jax.jit(lambda: cpu_gradients.tuning_for(state)(differentiate)).lower()
         lines = [line for line in lowered.as_text().splitlines() if "dot_general" in line]
         products = sum(line.endswith((f"<96x{width}xf32>", f"<{width}x96xf32>")) for line in lines)
         return lowered.compile()(), products, "_kernel_first" in lowered.as_text()

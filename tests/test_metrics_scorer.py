@@ -159,7 +159,7 @@ def test_features_follow_the_data():
     assert suited("mnist_5k train") == suited("tfds:mnist test") == suited("mnist train[50000:]") == MNIST()
     assert suited("fashion_mnist test") == FashionMNIST() and suited("stacked_mnist train", 3) == StackedMNIST()
     assert suited("photos train") is suited("mnist photos train") is suited("quickdraw/cat train") is None
-    assert not Evaluation().suits(REALS) and Evaluation(features=RawPixels()).suits(REALS)
+    assert not Evaluation().has_features_for(REALS) and Evaluation(features=RawPixels()).has_features_for(REALS)
     digits = Dataset(REALS.examples, name="mnist train")
     assert Evaluation(metrics={"p": Parzen()}).scorer(digits).protocols["p"]["features"] == "raw"
 

@@ -61,7 +61,8 @@ def test_classification_has_tfgans_values():
     fake = [[10, 4.4, -5.5, 3.6], [-4, 4.4, 5.2, 4.6], [1.1, 2.4, -3.5, 5.6], [1.1, 2.4, -3.5, 5.6]]
     real = [[-2, 0.4, 12.5, 2.7], [-1.2, 1.9, 12.3, 2.6], [-2.4, -1.7, 2.5, 2.7], [1.1, 2.4, -3.5, 5.6]]
     outputs = {f"{side}_outputs": {"classes": jnp.array(x)} for side, x in (("real", real), ("fake", fake))}
-    record = SimpleNamespace(labels=jnp.eye(4)[jnp.array([1, 2, 0, 0])], **outputs)
+    labels = jnp.eye(4)[jnp.array([1, 2, 0, 0])]
+    record = SimpleNamespace(labels=labels, fake_labels=labels, **outputs)
     found = jaxgan.Classification(real=False)(record), jaxgan.Classification()(record)
     assert found == pytest.approx((3.84974, 9.4395), abs=1e-4)
     record.labels = jnp.eye(5)[:4]
@@ -283,7 +284,7 @@ def test_the_probability_rises_to_its_cap_only_for_a_critic_that_knows_the_reals
     assert play(frozen, (D,), jnp.full((2, 1), real), steps=4)[0].augment_probability == expected
 
 
-def test_sureness_ignores_a_shift_of_the_logits_unless_it_has_a_threshold():
+def test_r_t_ignores_a_shift_of_the_logits_unless_it_has_a_threshold():
     real, fake = jnp.array([3.0, 2, 1, -2]), jnp.array([-1.0, -1, -1, -1])
-    assert Adaptive().sureness(real, fake) == Adaptive().sureness(real + 9, fake + 9) == 0.5
-    assert Adaptive(threshold=0).sureness(real + 9, fake + 9) == 1
+    assert Adaptive().r_t(real, fake) == Adaptive().r_t(real + 9, fake + 9) == 0.5
+    assert Adaptive(threshold=0).r_t(real + 9, fake + 9) == 1

@@ -10,7 +10,7 @@ import pytest
 from helpers import load
 
 from jaxgan.plots import pictures
-from jaxgan.shell.sample import _save_array
+from jaxgan.shell.sample import _save_arrays
 
 
 @pytest.fixture
@@ -87,9 +87,8 @@ def test_an_address_is_never_taken_for_a_local_folder(finished, least, cli, comm
 
 def test_an_array_of_samples_is_never_in_memory_whole():
     tracemalloc.start()
-    _save_array(
-        (np.full((100, 100, 1), number % 256, "uint8") for number in range(2_000)), 2_000, "images", Path("a.npz")
-    )
+    images = (np.full((100, 100, 1), number % 256, "uint8") for number in range(2_000))
+    _save_arrays({"images": images}, 2_000, (), Path("a.npz"))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2e6 and np.load("a.npz")["images"][:, 0, 0, 0].tolist() == [number % 256 for number in range(2_000)]

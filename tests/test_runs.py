@@ -1,5 +1,6 @@
 """The run folder, through the commands."""
 
+import io
 import json
 import resource
 import shutil
@@ -17,7 +18,9 @@ import tiny as tiny_module
 from helpers import contents, edit, finish, new_python, outcome, saved_state, start
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from tensorboardX.proto.event_pb2 import Event
+from tensorboardX.record_writer import masked_crc32c
 
 import jaxgan
 from jaxgan.run import checkpoints, logs
@@ -39,18 +42,25 @@ def train(straight, tiny, cli):
     return lambda *words, code=0: cli("train", tiny, "--workdir", RUN, *words, code=code)
 
 
-def events(run):
+def all_events(run):
     (content,), found = (path.read_bytes() for path in (run / "tensorboard").iterdir()), []
     while content:
         (length,) = struct.unpack("<Q", content[:8])
-        found.append(Event.FromString(content[12 : 12 + length]))
+        found.append(Event.FromString(event := content[12 : 12 + length]))
+        assert content[12 + length : 16 + length] == struct.pack("<I", masked_crc32c(event))
         content = content[16 + length :]
-    return [{"step": event.step} | {v.tag: v.simple_value for v in event.summary.value} for event in found]
+    return found
+
+
+def events(run):
+    """Those of numbers, as rows."""
+    rows = [{"step": e.step} | {v.tag: v.simple_value for v in e.summary.value} for e in all_events(run)]
+    return [row for row in rows if "samples" not in row]
 
 
 def test_the_folder_holds_what_the_run_is(straight):
     config = json.loads((straight / "config.json").read_text())
-    assert config["jaxgan_format"] == 2
+    assert config["jaxgan_format"] == 3
     assert config["settings"]["generator.optimizer.b2"] == 0.999
     assert config["settings"]["loss"] == "jaxgan.losses.non_saturating"
     assert (config["data"]["shape"], config["data"]["classes"]) == ([4, 4, 1], ["common", "rare"])
@@ -60,6 +70,11 @@ def test_the_folder_holds_what_the_run_is(straight):
     rows = logs.read(straight / "metrics.jsonl")
     assert [row["step"] for row in rows] == [5, 10, 15, 20]
     assert events(straight) == rows
+    (grid,) = all_events(straight)[-1].summary.value
+    shown, drawn = (
+        Image.open(x) for x in (io.BytesIO(grid.image.encoded_image_string), straight / "samples/0000020.png")
+    )
+    assert grid.tag == "samples" and np.abs(np.subtract(shown, drawn, dtype=int)).mean() < 4
 
 
 def test_as_it_is_shipped_a_run_is_the_same_within_rounding(tiny, straight):
@@ -138,7 +153,7 @@ def test_a_generator_that_cannot_sample_fails_before_training(train, tiny):
 
 
 def test_streamed_data_gives_the_same_run_and_the_same_resume(tiny, cli, straight, monkeypatch):
-    monkeypatch.setattr(feed, "_room", lambda: 0)
+    monkeypatch.setattr(feed, "_max_resident_bytes", lambda: 0)
     monkeypatch.setattr(feed, "ThreadPoolExecutor", lambda count: readers)
     readers = Mock(wraps=ThreadPoolExecutor(2))
     cli("train", tiny, "steps=7")
@@ -236,7 +251,7 @@ def test_someone_elses_folder_is_left_alone(tiny, cli, name):
 
 
 def test_a_later_format_is_refused(train):
-    (RUN / "config.json").write_text('{"jaxgan_format": 3}')
+    (RUN / "config.json").write_text('{"jaxgan_format": 99}')
     assert "Upgrade" in train(code=2)
 
 

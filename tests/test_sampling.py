@@ -14,7 +14,7 @@ from PIL import Image
 
 import jaxgan
 from jaxgan.plots import pictures
-from jaxgan.sampling.inference import Inference, Weights, saved_weights
+from jaxgan.sampling.inference import DataRows, Inference, Weights, saved_weights
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +75,7 @@ def test_bad_requests_are_named(run, cli, words, message):
 
 
 def test_a_label_matches_in_either_spelling_of_its_accent(run, monkeypatch):
-    monkeypatch.setattr(run, "classes", ("a", "\u00e9"))
+    monkeypatch.setattr(run, "data", replace(run.data, classes=("a", "\u00e9")))
     np.testing.assert_array_equal(run.sample(2, label="e\u0301"), run.sample(2, label=1))
 
 
@@ -93,7 +93,7 @@ class Standardised(nn.Module):
 
 def test_statistics_are_measured_for_the_averaged_weights_without_dropout():
     experiment = replace(tiny_module.experiment, generator=jaxgan.Player(Standardised(), tiny_module.adam))
-    inference = Inference(experiment, experiment.load().summary)
+    inference = Inference(experiment, experiment.load().summary, 64, DataRows())
     stale = {
         ("generator", "stats", "batch_stats", "BatchNorm_0", name): np.ones(1, "float32") for name in ("mean", "var")
     }

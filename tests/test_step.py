@@ -12,7 +12,7 @@ import tiny
 
 import jaxgan
 from jaxgan import L2, Alternating, Batch, GradientPenalty, InputError, Phase, Player, Simultaneous, losses
-from jaxgan.training.programs import pieces
+from jaxgan.training.programs import segments
 
 D, G = Phase(discriminator=True), Phase(generator=True)
 
@@ -83,7 +83,7 @@ def test_a_lazy_term_acts_only_in_its_phase():
 
 
 def test_a_warm_up_is_more_calls_of_the_same_programs():
-    short, long = (pieces(Alternating(critic_steps=count)(0)) for count in (5, 100))
+    short, long = (segments(Alternating(critic_steps=count)(0)) for count in (5, 100))
     assert set(short) == set(long) == {((D,), False), ((D, G), True)}
     assert [phase for program in long for phase in program.phases] == [D] * 100 + [G]
 

@@ -47,7 +47,7 @@ def made_up(name, scores, seed=0, steps=None, count=64, diverged=None, **setting
     config = {
         "jaxgan_format": 1,
         "source": {"folder": settings.pop("code", "a")},
-        "data": {"fingerprint": settings.pop("sha", "f")},
+        "data": {"shape": [4, 4, 1], "fingerprint": settings.pop("sha", "f")},
     }
     contents = {
         "config.json": config | {"settings": {"seed": seed, "steps": steps or len(scores), **settings}},

@@ -39,19 +39,40 @@ _EMPTY_AT_FIRST: dict[int, Any] = {}  # containers that the code fills as it run
 
 
 def fingerprint(experiment: Any, ignore: tuple[str, ...] = ()) -> Fingerprint:
-    """Leaves out the settings under `ignore`. Raises InputError if a function's file has changed since its import."""
+    """Returns the fingerprint, less the settings under `ignore`.
+
+    Raises InputError if a function's file has changed since its import.
+    """
     found: Fingerprint = {}
-    for path, value, _ in [("experiment", experiment, True), *walk(experiment)]:
-        value = value.func if isinstance(value, partial) else value
-        value = value.__func__ if inspect.ismethod(value) else value
-        if path.partition(".")[0] not in ignore and _holds_users_code(value):
-            code = value if is_function(value) or isinstance(value, type) else type(value)
+    for path, value in _settings(experiment, ignore):
+        if code := _users_code(value):
             found |= _entries(code, f"{path} ({getattr(code, '__name__', '')})", {})
     return found
 
 
+def reachable(experiment: Any, ignore: tuple[str, ...]) -> list[Any]:
+    """Lists the settings' values, and every object that their code can reach."""
+    values, seen = [value for _, value in _settings(experiment, ignore)], dict[int, Any]()
+    for code in filter(None, map(_users_code, values)):
+        _entries(code, "", seen)
+    return [*values, *seen.values()]
+
+
+def _settings(experiment: Any, ignore: tuple[str, ...]) -> list[tuple[str, Any]]:
+    return [("experiment", experiment), *(entry[:2] for entry in walk(experiment) if entry.root not in ignore)]
+
+
+def _users_code(value: Any) -> Any:
+    """Returns the function or class behind a setting's value, or None if it is a library's."""
+    value = value.func if isinstance(value, partial) else value
+    value = value.__func__ if inspect.ismethod(value) else value
+    if not _holds_users_code(value):
+        return None
+    return value if is_function(value) or isinstance(value, type) else type(value)
+
+
 def changes(recorded: Fingerprint, now: Fingerprint) -> list[str]:
-    """An entry that only one of them has is reached from one that differs, or from another setting."""
+    """Describes the entries that differ. One that only a side has is reached from another that differs."""
     found: dict[str, str] = {}
     for key in recorded.keys() & now.keys():
         if not _same(recorded[key], now[key]):

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -12,15 +11,14 @@ from jaxgan.errors import InputError, require
 
 Range = tuple[float, float]
 _CHANNELS = (1, 3, 4)
-_LAYOUTS = {"NHW": (0, 1, 2), "NHWC": (0, 1, 2, 3), "NCHW": (0, 2, 3, 1)}
-_MOST_NUMBERED_CLASSES = 100_000
+_LAYOUTS = {"NHW": (0, 1, 2), "NHWC": (0, 1, 2, 3), "NCHW": (0, 2, 3, 1), "NLC": (0, 1, 2), "NCL": (0, 2, 1)}
 
 
-def arranged(array: np.ndarray, layout: str | None) -> np.ndarray:
-    """A view of the array as NHWC images, or as rows of vectors."""
+def arranged(array: np.ndarray, layout: str | None, given: Range | None) -> np.ndarray:
+    """Returns a view of the array as NHWC images, NLC signals or rows of vectors. `given` is the value_range."""
     require(array.dtype.kind in "biuf", f"The array holds {array.dtype}, not real numbers.")
     require(array.ndim and array.size, f"The array, of shape {array.shape}, holds no examples.")
-    layout = layout or _plain_layout(array)
+    layout = layout or _evident_layout(array, given)
     if layout == "vectors":
         return array.reshape(len(array), -1)
     if re.fullmatch(r"\d+x\d+(x\d+)?", layout):  # the shape of one flat row
@@ -28,26 +26,39 @@ def arranged(array: np.ndarray, layout: str | None) -> np.ndarray:
         require(array.shape[1:] == (math.prod(shape),), f"layout={layout} does not fit rows of {array.shape[1:]}.")
         array = array.reshape(-1, *shape)
         layout = "NHW" if len(shape) == 2 else "NHWC" if shape[2] in _CHANNELS else "NCHW"
-    require(layout in _LAYOUTS, f"layout is NHW, NHWC, NCHW, vectors, or a row's shape such as 28x28, not {layout}.")
+    choices = f"{', '.join(_LAYOUTS)}, vectors, or a row's shape such as 28x28"
+    require(layout in _LAYOUTS, f"layout is {choices}, not {layout}.")
     require(len(layout) == array.ndim, f"layout={layout} does not fit an array of shape {array.shape}.")
+    if "L" in layout:
+        return array.transpose(_LAYOUTS[layout])
     images = array[..., None] if layout == "NHW" else array.transpose(_LAYOUTS[layout])
     require(images.shape[3] in _CHANNELS, f"As {layout}, an array of shape {array.shape} has not 1, 3 or 4 channels.")
     return images
 
 
-def _plain_layout(array: np.ndarray) -> str:
-    shape = array.shape
+def _evident_layout(array: np.ndarray, given: Range | None) -> str:
+    shape, is_float = array.shape, array.dtype.kind == "f"
     if array.ndim == 1 or (array.ndim == 2 and shape[1] < 64):
         return "vectors"
     if array.ndim == 2:
         grey, colour = math.isqrt(shape[1]), math.isqrt(shape[1] // 3)
         if grey**2 == shape[1] and (array.dtype == np.uint8 or grey == 28):
             return f"{grey}x{grey}"
-        options = [f"{grey}x{grey}"] * (grey**2 == shape[1])
-        options += [f"{colour}x{colour}x3", f"3x{colour}x{colour}"] * (3 * colour**2 == shape[1])
-        options = [*(options or ["HEIGHTxWIDTH"] * (array.dtype == np.uint8)), "vectors"]
+        options = [f"{grey}x{grey}"] if grey**2 == shape[1] else []
+        if 3 * colour**2 == shape[1]:
+            options += [f"{colour}x{colour}x3", f"3x{colour}x{colour}"]
+        if not options and array.dtype == np.uint8:
+            options = ["HEIGHTxWIDTH"]
+        if options and is_float and not _may_be_pixels(array, given):
+            options = []
+        options.append("vectors")
     elif array.ndim == 3:
-        require(shape[2] not in _CHANNELS, f"An array of shape {shape} looks like one image. If not, set layout=NHW.")
+        if is_float and min(shape[1:]) <= 4 and not (shape[2] in (3, 4) and _may_be_pixels(array, given)):
+            return "NLC" if shape[2] <= shape[1] else "NCL"
+        require(
+            shape[2] not in _CHANNELS,
+            f"An array of shape {shape} looks like one image. If not, set layout=NHW, or layout=NLC for signals.",
+        )
         options = ["NHW"]
     else:
         options = [name for name, axis in (("NHWC", 3), ("NCHW", 1)) if array.ndim == 4 and shape[axis] in _CHANNELS]
@@ -58,6 +69,11 @@ def _plain_layout(array: np.ndarray) -> str:
         len(options) == 1, f"An array of shape {shape} can be read in several ways. Set layout={' or '.join(options)}."
     )
     return options[0]
+
+
+def _may_be_pixels(array: np.ndarray, given: Range | None) -> bool:
+    least, most = extremes([array])
+    return bool(given) or (least >= -1.01 and most <= 1.01) or (least >= 0 and most <= 255)
 
 
 def in_turn(arrays: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
@@ -94,7 +110,8 @@ def black_and_white(arrays: Sequence[np.ndarray], given: Range | None) -> Range:
             return low, high
     black, white = next((span for span in usual if span[0] <= least and most <= span[1]), (least, most))
     raise InputError(
-        f"{found}, which fills no usual range. Say what black and white are, as in value_range={black:g},{white:g}."
+        f"{found}, which fills no usual range. Say what black and white are, as in value_range={black:g},{white:g}.\n"
+        "If these are no images, set layout=vectors, or for signals layout=NLC or NCL."
     )
 
 
@@ -103,24 +120,3 @@ def to_uint8(pixels: np.ndarray, span: Range) -> np.ndarray:
         return pixels
     scaled = (pixels.astype(np.float32) - span[0]) * (255 / (span[1] - span[0]))
     return scaled.round().clip(0, 255).astype(np.uint8)
-
-
-def numbered(labels: Any, classes: Sequence[str], count: int) -> tuple[np.ndarray | None, Sequence[str]]:
-    """Class numbers and names, from numbers, one-hot rows or names. None where the labels are no classes."""
-    if labels is None:
-        return None, ()
-    labels = np.asarray(labels)
-    require(labels.shape[:1] == (count,), f"There are {count:,} examples, and labels of shape {labels.shape}.")
-    labels = (np.array(labels.tolist()) if labels.dtype == object else labels).reshape(count, -1)  # as pandas has names
-    is_one_hot = labels.shape[1] > 1 and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all()
-    labels = labels.argmax(axis=1) if is_one_hot else labels[:, 0] if labels.shape[1] == 1 else None
-    if labels is None or labels.dtype.kind not in "biufSU":
-        return None, ()
-    if labels.dtype.kind in "biuf":
-        if not np.isfinite(labels).all() or (labels % 1).any() or (labels == -1).all():  # -1 marks "unlabelled"
-            return None, ()
-        labels = labels.astype(np.int64)
-        if labels.min() >= 0 and labels.max() < _MOST_NUMBERED_CLASSES:
-            return labels, classes
-    names, numbers = np.unique(labels, return_inverse=True)
-    return numbers, [name.decode(errors="replace") if isinstance(name, bytes) else str(name) for name in names]

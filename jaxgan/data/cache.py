@@ -14,8 +14,8 @@ import numpy as np
 
 from jaxgan.system import files
 
-VERSION = 2  # raise it when the same files would decode to other pixels
-Facts = dict[str, Any]  # all of a data set but its examples, as JSON holds it
+VERSION = 3  # raise it when the same files would decode to other pixels or labels
+Facts = dict[str, Any]  # all of a data set but its examples: an array of "labels", and the rest as JSON holds it
 
 
 @contextmanager
@@ -41,17 +41,18 @@ def cached(key: object, stamp: str, make: Callable[[IO[bytes]], tuple[np.ndarray
     A key has one entry, so a source that changes replaces its old pixels. Jobs that start together decode once.
     """
     entry = files.cache_root() / "decoded" / hashlib.sha256(ascii((VERSION, key)).encode()).hexdigest()[:24]
-    pixels, index, partial = (entry.with_suffix(suffix) for suffix in (".bin", ".json", ".partial"))
+    pixels, label_file, index, partial = (entry.with_suffix(end) for end in (".bin", ".npy", ".json", ".partial"))
     with files.writing(entry.parent):
         entry.parent.mkdir(exist_ok=True)
         lock = filelock.FileLock(entry.with_suffix(".lock")).acquire()
     with lock:
-        with suppress(OSError, ValueError, KeyError):  # missing or damaged, so it is made again
+        with suppress(OSError, ValueError, KeyError, EOFError):  # missing or damaged, so it is made again
             kept = json.loads(index.read_bytes())
             if kept["stamp"] == stamp:
                 examples: np.ndarray = np.memmap(pixels, kept["dtype"], "r", shape=tuple(kept["shape"]))
-                if zlib.crc32(examples.data) == kept["crc32"]:
-                    return examples, kept["facts"]
+                labels = np.load(label_file, "r") if kept["has_labels"] else None
+                if _checksum(examples, labels) == kept["crc32"]:
+                    return examples, kept["facts"] | {"labels": labels}
         with files.writing(entry.parent):
             file = partial.open("w+b", buffering=2**20)
         try:
@@ -61,12 +62,20 @@ def cached(key: object, stamp: str, make: Callable[[IO[bytes]], tuple[np.ndarray
                     os.fsync(file.fileno())
                     index.unlink(missing_ok=True)
                     partial.replace(pixels)
-                kept = {"stamp": stamp, "dtype": examples.dtype.str, "shape": examples.shape, "facts": facts}
-                files.write(index, json.dumps(kept | {"crc32": zlib.crc32(examples.data)}).encode())
+                if (labels := facts.get("labels")) is not None:
+                    with files.replacing(label_file) as written:
+                        np.save(written, labels := np.ascontiguousarray(labels))
+                kept = {"stamp": stamp, "dtype": examples.dtype.str, "shape": examples.shape}
+                kept |= {"facts": facts | {"labels": None}, "has_labels": labels is not None}
+                files.write(index, json.dumps(kept | {"crc32": _checksum(examples, labels)}).encode())
         finally:
             _discard(file)
             partial.unlink(missing_ok=True)
         return examples, facts
+
+
+def _checksum(examples: np.ndarray, labels: np.ndarray | None) -> int:
+    return zlib.crc32(b"" if labels is None else labels.data, zlib.crc32(examples.data))
 
 
 def _discard(file: IO[bytes]) -> None:

@@ -26,6 +26,7 @@ class Converted(NamedTuple):
     examples: np.ndarray
     unreadable: dict[int, str]  # by row; these rows are not among the examples
     notes: list[str]
+    is_resized: bool = False
 
 
 def convert(pictures: Pictures, size: Size | None, channels: int | None, file: IO[bytes]) -> Converted:
@@ -56,7 +57,7 @@ def convert(pictures: Pictures, size: Size | None, channels: int | None, file: I
     if resized and is_chosen:
         notes.append(f"{resized:,} images were cropped and resized to {size[0]}x{size[1]}. Set image_size to choose.")
     _close_gaps(file, count, length, unreadable)
-    return Converted(cache.mapped(file, (count - len(unreadable), *shape), "uint8"), unreadable, notes)
+    return Converted(cache.mapped(file, (count - len(unreadable), *shape), "uint8"), unreadable, notes, resized > 0)
 
 
 def copy(blocks: Iterable[np.ndarray], file: IO[bytes]) -> np.ndarray:

@@ -2,14 +2,35 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from jaxgan.data.encoding import Standardization
 from jaxgan.errors import require
+
+_KINDS = {1: "vectors", 2: "signals", 3: "images"}  # by an example's number of axes
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Describes labels that are no classes: uint8 images, or float32 attributes and numbers of any shape."""
+
+    shape: tuple[int, ...]
+    fingerprint: str
+    standardization: Standardization | None  # None for images
+
+    @property
+    def dtype(self) -> str:
+        return "float32" if self.standardization else "uint8"
+
+    def __str__(self) -> str:
+        if self.standardization is None:
+            return f"an image of {_size(self.shape)}"
+        return "a number" if self.shape == (1,) else f"{_size(self.shape)} numbers"
 
 
 @dataclass(frozen=True)
@@ -21,21 +42,48 @@ class Summary:
     shape: tuple[int, ...]
     classes: tuple[str, ...]
     class_counts: tuple[int, ...]
-    fingerprint: str
+    fingerprint: str  # of the examples and their classes
     skipped: dict[str, str]  # files, and why
+    standardization: Standardization | None = None  # of vectors and signals
+    condition: Condition | None = None
+
+    @staticmethod
+    def from_json(fields: dict[str, Any]) -> "Summary":
+        def made(kind: Any, fields: dict[str, Any]) -> Any:
+            nested = {"standardization": Standardization, "condition": Condition}
+            fields = fields | {name: made(inner, fields[name]) for name, inner in nested.items() if fields.get(name)}
+            return kind(**{name: tuple(x) if isinstance(x, list) else x for name, x in fields.items()})
+
+        return made(Summary, fields)
 
     @property
     def is_images(self) -> bool:
         return len(self.shape) == 3
 
+    @property
+    def kind(self) -> str:
+        return _KINDS[len(self.shape)]
+
+    def zeros(self, count: int, zeros: Callable[..., Any] = np.zeros) -> tuple[Any, Any]:
+        """Returns examples and labels with the shapes and types of the data's."""
+        shape, dtype = (self.condition.shape, self.condition.dtype) if self.condition else ((), "int32")
+        examples = zeros((count, *self.shape), "uint8" if self.is_images else "float32")
+        return examples, zeros((count, *shape), dtype)
+
     def __str__(self) -> str:
-        classes = f"{len(self.classes):,} classes" if self.classes else "no labels"
-        kind = "images" if self.is_images else "vectors"
-        return f"{self.name}, {self.count:,} {kind} of {'x'.join(map(str, self.shape))}, {classes}"
+        labels = f"{len(self.classes):,} classes" if self.classes else "no labels"
+        labels = f"each labelled with {self.condition}" if self.condition else labels
+        return f"{self.name}, {self.count:,} {self.kind} of {_size(self.shape)}, {labels}"
 
 
 class Dataset:
-    """uint8 NHWC images or float32 vectors, in memory or mapped, with optional labels that index class names."""
+    """Examples and their labels, in memory or mapped from a file.
+
+    Args:
+        examples: uint8 images (N, H, W, 1 or 3), or float32 vectors (N, D) or signals (N, L, C).
+        labels: None; N integers, which are classes; uint8 images; or any other array of N rows, which are numbers.
+        classes: the names of the classes, by their numbers.
+    """
 
     def __init__(
         self,
@@ -47,24 +95,37 @@ class Dataset:
         skipped: Mapping[str, str] | None = None,
     ) -> None:
         self.examples, self.name = np.asarray(examples), name
-        self.labels = None if labels is None else np.asarray(labels)
         self.notes, self.skipped = list(notes), dict(skipped or {})  # how it was read; what was left out, and why
         shape, dtype = self.examples.shape, self.examples.dtype
         require(
-            (dtype == np.uint8 and len(shape) == 4 and shape[3] in (1, 3)) or (dtype == np.float32 and len(shape) == 2),
-            f"{name}: examples must be uint8 NHWC with 1 or 3 channels, or float32 vectors, not {dtype} of {shape}.",
+            are_images(self.examples) or (dtype == np.float32 and len(shape) in (2, 3)),
+            f"{name}: examples must be uint8 NHWC with 1 or 3 channels, or float32 vectors or signals, "
+            f"not {dtype} of {shape}.",
         )
         require(self.examples.size, f"{name} holds no examples.")
-        self.classes = () if self.labels is None else self._check_labels(self.labels, tuple(map(str, classes)))
+        self.labels: Any = None if labels is None else np.asarray(labels)
+        self.classes: tuple[str, ...] = ()
+        if self.labels is not None and (len(classes) or (self.labels.ndim == 1 and self.labels.dtype.kind != "f")):
+            self.classes = self._checked_classes(self.labels, tuple(map(str, classes)))
+        elif self.labels is not None:
+            self.labels = self._checked_conditions(self.labels)
 
-    def _check_labels(self, labels: np.ndarray, classes: tuple[str, ...]) -> tuple[str, ...]:
+    def _checked_classes(self, labels: np.ndarray, classes: tuple[str, ...]) -> tuple[str, ...]:
         require(
             labels.shape == (len(self),) and labels.dtype.kind in "iu" and labels.min() >= 0,
-            f"{self.name}: labels must be {len(self):,} integers from 0 up, one for each example.",
+            f"{self.name}: labels of classes must be {len(self):,} integers from 0 up, one for each example.",
         )
         classes = classes or tuple(map(str, range(int(labels.max()) + 1)))
         require(labels.max() < len(classes), f"{self.name}: label {labels.max()} has no class name.")
         return classes
+
+    def _checked_conditions(self, labels: np.ndarray) -> np.ndarray:
+        require(
+            labels.shape[:1] == (len(self),) and labels.size and labels.dtype.kind in "biuf",
+            f"{self.name}: labels must be {len(self):,} rows of numbers, not {labels.dtype} of {labels.shape}.",
+        )
+        labels = labels[:, None] if labels.ndim == 1 else labels
+        return labels if are_images(labels) else labels.astype(np.float32, copy=False)
 
     def __len__(self) -> int:
         return len(self.examples)
@@ -76,25 +137,56 @@ class Dataset:
             lines.append(f"Skipped {first}{f' and {count - 1:,} more' if count > 1 else ''}: {reason}.")
         return "\n  ".join(lines)
 
+    def some_rows(self, count: int, seed: int = 0) -> np.ndarray:
+        """Chooses up to `count` rows at random, since the first of a set may all be alike. They come in order."""
+        return np.sort(np.random.RandomState(seed).permutation(len(self))[:count])
+
     def some(self, count: int) -> np.ndarray:
-        """Up to `count` examples, chosen at random but always the same, in the set's order."""
-        return self.examples[np.sort(np.random.RandomState(0).permutation(len(self))[:count])]
+        """Returns up to `count` examples, which are always the same."""
+        return self.examples[self.some_rows(count)]
 
     @cached_property
     def summary(self) -> Summary:
-        digest = hashlib.sha256(f"{self.examples.shape}".encode())
-        for block in blocks(self.examples):
-            digest.update(np.ascontiguousarray(block).data)
-        counts: list[int] = []
-        if self.labels is not None:
+        digest, counts, condition = _digest(self.examples), [], None
+        if self.classes:
             labels = self.labels.astype("<i4")
             digest.update(labels.data)
             counts = np.bincount(labels, minlength=len(self.classes)).tolist()
-        shape = self.examples.shape[1:]
-        return Summary(self.name, len(self), shape, self.classes, tuple(counts), digest.hexdigest(), self.skipped)
+        elif self.labels is not None:
+            condition = Condition(self.labels.shape[1:], _digest(self.labels).hexdigest(), _measured(self.labels))
+        return Summary(
+            name=self.name,
+            count=len(self),
+            shape=self.examples.shape[1:],
+            classes=self.classes,
+            class_counts=tuple(counts),
+            fingerprint=digest.hexdigest(),
+            skipped=self.skipped,
+            standardization=_measured(self.examples),
+            condition=condition,
+        )
+
+
+def are_images(array: np.ndarray) -> bool:
+    return array.dtype == np.uint8 and array.ndim == 4 and array.shape[3] in (1, 3)
 
 
 def blocks(array: np.ndarray, size: int = 2**24) -> Iterator[np.ndarray]:
-    """An array's rows, some megabytes at a time, so that a mapped one is never in memory whole."""
+    """Yields an array's rows some megabytes at a time, so that a mapped one is never in memory whole."""
     rows = max(size // max(array[:1].nbytes, 1), 1)
     return (array[first : first + rows] for first in range(0, len(array), rows))
+
+
+def _digest(array: np.ndarray) -> Any:
+    digest = hashlib.sha256(f"{array.shape}".encode())
+    for block in blocks(array):
+        digest.update(np.ascontiguousarray(block).data)
+    return digest
+
+
+def _measured(array: np.ndarray) -> Standardization | None:
+    return None if are_images(array) else Standardization.of(blocks(array))
+
+
+def _size(shape: tuple[int, ...]) -> str:
+    return "x".join(map(str, shape))

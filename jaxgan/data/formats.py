@@ -20,7 +20,7 @@ from jaxgan.system import files
 MOST_IDX_BYTES = 16 * 2**30
 CIFAR_CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
 _ROLES = {
-    **dict.fromkeys(["x", "images", "image", "imgs", "data", "vectors", "arr0"], "examples"),
+    **dict.fromkeys(["x", "images", "image", "imgs", "data", "vectors", "signals", "arr0"], "examples"),
     **dict.fromkeys(["y", "labels", "label", "targets", "target", "arr1"], "labels"),
     "classes": "classes",
 }

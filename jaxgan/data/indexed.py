@@ -38,8 +38,9 @@ class InMemory:
         check_split(split, ["train"])
         data = self.data
         if isinstance(data, Dataset):
-            layout = "NHWC" if data.examples.ndim == 4 else "vectors"
-            return Stored([data.examples], data.labels, data.classes, layout, list(data.notes), data.skipped)
+            layout = {2: "vectors", 3: "NLC", 4: "NHWC"}[data.examples.ndim]
+            kind = "classes" if data.classes else "numbers"
+            return Stored([data.examples], data.labels, data.classes, layout, list(data.notes), data.skipped, kind)
         if type(data) is tuple and len(data) == 2 and all(hasattr(part, "__array__") for part in data):
             return Stored([np.asarray(data[0])], data[1])
         if hasattr(data, "__array__"):

@@ -1,17 +1,19 @@
 """The settings that say how stored data becomes examples."""
 
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, Any, Literal
 
 import numpy as np
 
 from jaxgan.data import arrays, cache
 from jaxgan.data.convert import Converted, convert, copy
 from jaxgan.data.decode import Size
+from jaxgan.data.labels import as_classes, as_condition
 from jaxgan.data.source import Pictures, Stored
-from jaxgan.errors import require
+from jaxgan.errors import InputError, require
 
 MOST_SIDE = 8192
+LEFT_OUT = "Its labels are left out, since "
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -20,9 +22,11 @@ class Reading:
     channels: int | None = None
     layout: str | None = None  # of an array whose shape leaves a doubt
     value_range: tuple[float, float] | None = None  # black and white, in an array whose values leave a doubt
+    label_type: Literal["classes", "numbers"] | None = None  # by default, whole numbers and one-hot rows are classes
 
     def __post_init__(self) -> None:
         require(self.channels in (None, 1, 3), f"channels must be 1 or 3, not {self.channels}.")
+        require(self.label_type in (None, "classes", "numbers"), "label_type is classes, numbers or None.")
         span = self.value_range
         require(span is None or span[0] < span[1], f"value_range is black and then white, as in 0,255, not {span}.")
         self._size()
@@ -34,27 +38,41 @@ class Reading:
             unreadable = {pictures.name(row): why for row, why in sorted(done.unreadable.items())}
         else:
             done, unreadable = self._convert_arrays(pictures, stored.layout, file, must_write), {}
-        labels, classes = arrays.numbered(stored.labels, stored.classes, len(done.examples) + len(unreadable))
-        if labels is None and stored.labels is not None:
-            done.notes.append("Its labels are not classes, and are left out.")
+        labels, classes = (None, ()) if stored.labels is None else self._convert_labels(stored, done)
         return done.examples, {
-            "labels": None if labels is None else np.delete(labels, list(done.unreadable)).tolist(),
+            "labels": labels,
             "classes": list(map(str, classes)),
             "notes": done.notes + stored.notes,
             "skipped": stored.skipped,
             "unreadable": unreadable,
         }
 
+    def _convert_labels(self, stored: Stored, done: Converted) -> tuple[np.ndarray | None, Any]:
+        """Labels that cannot be used are left out with a note, since an unconditional run needs none."""
+        labels, count = np.asarray(stored.labels), len(done.examples) + len(done.unreadable)
+        require(labels.shape[:1] == (count,), f"There are {count:,} examples, and labels of shape {labels.shape}.")
+        labels = np.array(labels.tolist()) if labels.dtype == object else labels  # as pandas has names
+        readable = np.delete(np.arange(count), list(done.unreadable)) if done.unreadable else slice(None)
+        kind = self.label_type or stored.label_type
+        if kind != "numbers" and (found := as_classes(labels, stored.classes)):
+            return found[0][readable].astype(np.int32), found[1]
+        require(self.label_type != "classes", "Its labels are no classes: whole numbers, one-hot rows or names.")
+        try:
+            return as_condition(labels[readable], done.examples.shape[1:], done.is_resized), ()
+        except InputError as error:
+            done.notes.append(f"{LEFT_OUT}{error}.")
+            return None, ()
+
     def _convert_arrays(
         self, stored: list[np.ndarray], layout: str | None, file: IO[bytes], must_write: bool
     ) -> Converted:
-        views = [arrays.arranged(array, self.layout or layout) for array in stored]
+        views = [arrays.arranged(array, self.layout or layout, self.value_range) for array in stored]
         shape = views[0].shape[1:]
         notes: list[str] = []
-        if len(shape) == 1:
-            self._refuse("vectors", "image_size", "channels", "value_range")
+        if len(shape) < 3:
+            self._refuse("vectors" if len(shape) == 1 else "signals", "image_size", "channels", "value_range")
             require(
-                len(views) == 1 or self.layout,
+                len(views) == 1 or self.layout or len(shape) == 2,
                 "Each array may be one image, or a class of vectors. Stack the images, or set layout=vectors.",
             )
             arrays.extremes(views)

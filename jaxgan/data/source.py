@@ -28,6 +28,7 @@ class Stored:
     layout: str | None = None  # of the arrays, where their format fixes it
     notes: list[str] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
+    label_type: str | None = None  # where the source knows it
 
 
 class Source(NamedTuple):

@@ -58,14 +58,13 @@ class DataSpec(Reading):
             chosen = chosen[: self.max_examples]
         # A slice leaves a mapped set on the disk.
         rows = chosen if split in PARTS or not len(chosen) else slice(chosen[0], chosen[-1] + 1)
-        if labels is not None:
-            labels = np.array(labels, np.int32)
+        if labels is not None and labels.dtype == np.int32:
             if lost := len(np.setdiff1d(labels, labels[rows])):
                 notes.append(f"{cause} leaves {lost:,} of the classes with no example.")
             classes = classes or list(map(str, range(labels.max() + 1)))
             if empty := len(classes) - len(np.unique(labels)):
                 notes.append(f"{empty:,} of its {len(classes):,} classes have no example.")
-            labels = labels[rows]
+        labels = None if labels is None else labels[rows]
         skipped = facts["unreadable"] | facts["skipped"]
         return Dataset(examples[rows], labels, classes, f"{name} {self.split}", notes, skipped)
 
@@ -98,8 +97,8 @@ class DataSpec(Reading):
             if source.place is None:
                 examples, facts = make(closing.enter_context(cache.scratch()))
             else:
-                key = (source.place, split, self._size(), self.channels, self.layout, self.value_range)
-                examples, facts = cache.cached(key, source.stamp, make)
+                reading = (self._size(), self.channels, self.layout, self.value_range, self.label_type)
+                examples, facts = cache.cached((source.place, split, *reading), source.stamp, make)
         if facts["unreadable"] and not (self.skip_unreadable and len(examples)):
             raise InputError(_name_unreadable(facts["unreadable"], can_skip=len(examples) > 0))
         return examples, facts

@@ -1,1 +1,1 @@
-"""The pure core: players, terms, phases, the state and one train step. No I/O."""
+"""The pure core, with no I/O. Read `step`, which calls `objective`, which runs the `forward_pass` and the terms."""

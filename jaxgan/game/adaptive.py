@@ -1,4 +1,4 @@
-"""Adaptive augmentation (Karras et al. 2020): more of it while the discriminator is too sure of the reals."""
+"""Adaptive discriminator augmentation (ADA): more augmentation while the discriminator overfits."""
 
 from dataclasses import dataclass
 
@@ -10,11 +10,13 @@ from jaxgan.errors import require
 
 @dataclass(frozen=True)
 class Adaptive:
-    """A probability that starts at 0, and moves at each update of the discriminator to hold `sureness` at `target`.
+    """A probability that starts at 0, and moves at each update of the discriminator to hold r_t at `target`.
+
+    r_t = E[sign(D(real))] is equation 1 of Karras et al. 2020, https://arxiv.org/abs/2006.06676.
 
     Attributes:
         updates: how many it would take to go from 0 to 1.
-        most: the cap. Near 1, the augmentations may show in the samples.
+        most: the largest probability. Near 1, the augmentations may show in the samples.
         threshold: the logit above which an example passes for real. None stands for the middle between the mean
             real and the mean fake logit, which suits any loss. The paper's 0 means nothing to a relativistic or
             Wasserstein loss, which ignores a shift of all logits.
@@ -31,11 +33,10 @@ class Adaptive:
             "Adaptive takes a target and a most between 0 and 1, and at least 1 update.",
         )
 
-    def sureness(self, real: Array, fake: Array) -> Array:
-        """The paper's r_t, from the logits: 0 for a discriminator that guesses, and 1 for one that knows every real."""
-        return jnp.mean(
-            jnp.sign(real - ((real.mean() + fake.mean()) / 2 if self.threshold is None else self.threshold))
-        )
+    def r_t(self, real: Array, fake: Array) -> Array:
+        """Measures overfitting from the logits: 0 for a discriminator that guesses, 1 for one that knows every real."""
+        threshold = (real.mean() + fake.mean()) / 2 if self.threshold is None else self.threshold
+        return jnp.mean(jnp.sign(real - threshold))
 
-    def moved(self, probability: Array, sureness: Array) -> Array:
-        return jnp.clip(probability + jnp.sign(sureness - self.target) / self.updates, 0, self.most)
+    def update(self, probability: Array, r_t: Array) -> Array:
+        return jnp.clip(probability + jnp.sign(r_t - self.target) / self.updates, 0, self.most)

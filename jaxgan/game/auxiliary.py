@@ -8,13 +8,16 @@ from jax import Array
 from jax.scipy.stats import norm
 
 from jaxgan.config.schedules import Scalar
-from jaxgan.errors import InputError, require
-from jaxgan.game.terms import Outputs, Record, Weighted
+from jaxgan.errors import require
+from jaxgan.game.record import Heads, Record, WeightedTerm
 
 
 @dataclass(frozen=True)
-class Classification(Weighted):
-    """AC-GAN (Odena et al. 2017): the cross-entropy of the head "classes", on the reals plus on the fakes."""
+class Classification(WeightedTerm):
+    """AC-GAN's term: the cross-entropy of the head "classes", of shape (N, classes), on the reals plus the fakes.
+
+    It is minus L_C, equation 3 of Odena et al. 2017, https://arxiv.org/abs/1610.09585.
+    """
 
     weight: Scalar = 1.0
     real: bool = True
@@ -25,18 +28,21 @@ class Classification(Weighted):
         require(self.real or self.fake, "Classification needs the reals, the fakes or both.")
 
     def __call__(self, record: Record) -> Array:
-        labels = record.labels
-        if labels is None:
-            raise InputError("Classification needs labels. Set conditional=True.")
-        sides = [record.real_outputs] * self.real + [record.fake_outputs] * self.fake
-        logits = [_head(outputs, "classes", labels.shape[1]) for outputs in sides]
-        return self.weight * jnp.sum(jnp.array([optax.softmax_cross_entropy(side, labels).mean() for side in logits]))
+        require(record.labels is not None, "Classification needs labels. Set conditional=True.")
+
+        def cross_entropy(heads: Heads, labels: Array) -> Array:
+            return optax.softmax_cross_entropy(_head(heads, "classes", labels.shape[1]), labels).mean()
+
+        real = cross_entropy(record.real_outputs, record.labels) if self.real else 0
+        fake = cross_entropy(record.fake_outputs, record.fake_labels) if self.fake else 0
+        return self.weight * jnp.add(real, fake)
 
 
 @dataclass(frozen=True)
-class MutualInformation(Weighted):
-    """InfoGAN (Chen et al. 2016): minus the log-probability that the head "codes" gives a `Coded` latent's codes.
+class MutualInformation(WeightedTerm):
+    """InfoGAN's term: minus the log-probability that the head "codes" gives a `Coded` latent's codes.
 
+    That is minus the bound L_I, less a constant: equation 5 of Chen et al. 2016, https://arxiv.org/abs/1606.03657.
     The head has logits for each categorical code, and then the mean of a Gaussian for each continuous one. As
     in TF-GAN, each categorical code is one part, all the continuous ones are another, and the parts are averaged.
     """
@@ -54,7 +60,7 @@ class MutualInformation(Weighted):
         return self.weight * jnp.mean(jnp.array(parts))
 
 
-def _head(outputs: Outputs, name: str, size: int) -> Array:
+def _head(outputs: Heads, name: str, size: int) -> Array:
     found = f"one of shape {outputs[name].shape[1:]}" if name in outputs else "none"
     require(
         name in outputs and outputs[name].shape[1:] == (size,),

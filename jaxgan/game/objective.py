@@ -1,6 +1,5 @@
-"""What one player minimises in one phase: the forward pass, and the terms that read its record."""
+"""What one player minimises in one update: the forward pass, the discriminator's verdict, and the terms."""
 
-import dataclasses
 import itertools
 from collections.abc import Callable
 from functools import cache, partial
@@ -11,186 +10,170 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxgan.errors import require, suggest
-from jaxgan.game.apply import forward
-from jaxgan.game.checks import call_without_state
+from jaxgan.game import checks
+from jaxgan.game.apply import BoundNetwork, Method, apply, named_method
+from jaxgan.game.forward_pass import Pass
+from jaxgan.game.game import Game
 from jaxgan.game.phases import ADVERSARIAL, PLAYERS, Phase
-from jaxgan.game.players import Batch, Game, State, Tree
-from jaxgan.game.terms import Outputs, Record
+from jaxgan.game.record import Heads, Record
+from jaxgan.game.state import Batch, State, Tree, Weights
 from jaxgan.shard import Shard, fold_in, is_float
 
 
 class Inputs(NamedTuple):
+    """What a fresh phase draws, and the phases after it keep."""
+
     batch: Batch
     z: Array
-    key: Array  # for the generator's own noise, which lasts as long as z does
+    key: Array  # for the generator's own noise
+
+
+class Update(NamedTuple):
+    """Everything that one player's gradient depends on."""
+
+    player: str  # "generator" or "discriminator"
+    game: Game
+    phase: Phase
+    state: State
+    inputs: Inputs
+    key: Array
+    shard: Shard
 
 
 class Outcome(NamedTuple):
+    """What an update yields besides the loss."""
+
     values: dict[str, Array]  # of each term
-    stats: Tree
-    terms: dict[str, Tree]  # their new states
-    sureness: Array | None  # of the discriminator, where augmentation adapts to it
+    stats: Tree  # the player's new statistics
+    terms: dict[str, Tree]  # the terms' new states
+    r_t: Array | None  # the measure of overfitting to which augmentation adapts
 
 
-def objective(
-    params: Tree, name: str, game: Game, phase: Phase, state: State, inputs: Inputs, key: Array, shard: Shard
-) -> tuple[Array, Outcome]:
-    """The loss of the player called `name`, as a function of its `params`."""
-    record, stats = forward_pass(params, name, game, phase, state, inputs, key, shard)
-    player = getattr(game, name)
-    terms, states = player.logged, dict(getattr(state, name).terms)
+def objective(params: Tree, update: Update) -> tuple[Array, Outcome]:
+    """Returns the player's loss as a function of its parameters, for `jax.grad`."""
+    name, game, phase, state, inputs, key, shard = update
+    player, before, networks = getattr(game, name), getattr(state, name), Networks(update, params)
 
-    values = _adversarial(game, name, record)
-    for part in values:
-        require(part not in terms, f"The {name}'s term {part} has the name of a part of the loss. Rename it.")
-    known = list(dict.fromkeys([ADVERSARIAL, *values, *terms]))
-    chosen = getattr(phase, name)
-    for label in phase.without:
-        every = [*known, *game.generator.logged, *game.discriminator.logged]
-        require(label in every, f"A phase leaves out {label}, which is no term. {suggest(label, terms)}")
-    chosen = [label for label in known if label not in phase.without] if chosen is True else chosen
-    for label in chosen:
-        require(label in known, f"A phase names {label}, which is no term of the {name}. {suggest(label, known)}")
-    values = {part: value for part, value in values.items() if ADVERSARIAL in chosen or part in chosen}
+    compared, generator_stats = networks.forward(inputs.batch)
+    record_for, discriminator_stats = networks.judge(compared)
+    record = record_for(key)
+    # Logits are few, so the loss gets those of the global batch, and may couple them as it likes.
+    logits = shard.gather(record.real_logits), shard.gather(record.fake_logits)
+    loss = checks.checked_loss(game.loss, *logits)[PLAYERS.index(name)]
+    parts = loss if isinstance(loss, dict) else {ADVERSARIAL: loss}
 
-    for label in filter(chosen.__contains__, terms):
-        owner, own = f"The {name}'s term {label}", with_key(record, fold_in(key, name, label))
-        arguments = (own, states[label]) if label in states else (own,)
-        values[label] = call_without_state(owner, terms[label], partial(terms[label], *arguments))
-        if label in states:
-            require(_is_pair(values[label]), f"{owner} has an init, so it must return a pair: (value, state).")
-            values[label], new = values[label]
-            states[label] = _like(states[label], new, owner)
-    for label, value in values.items():
-        require(_is_array(value), f"The {name}'s term {label} must return a number, not {_kind(value)}.")
-        require(jnp.shape(value) == (), f"The {name}'s term {label} has shape {jnp.shape(value)}. Take its mean.")
-    values = {label: jnp.asarray(value, float) for label, value in values.items()}
-    new_stats = _like(getattr(state, name).stats, stats[name], f"The {name}'s network")
-    is_judging = name == "discriminator" and any(label not in terms for label in values)
-    sureness = game.adaptive.sureness(*_all_logits(record)) if game.adaptive and is_judging else None
-    return phase.scale * player.loss(values), Outcome(values, new_stats, states, sureness)
+    chosen, term_states = checks.chosen_terms(game, phase, name, parts), dict(before.terms)
+    values = {part: value for part, value in parts.items() if ADVERSARIAL in chosen or part in chosen}
+    is_judged = name == "discriminator" and bool(values)
+    for label, term in player.logged.items():
+        if label in chosen:
+            own = record_for(fold_in(key, name, label))
+            values[label], term_states = checks.checked_term(name, label, term, own, term_states)
+    values = checks.as_scalars(name, values)
+
+    stats = generator_stats if name == "generator" else discriminator_stats
+    checks.check_same_types(f"The {name}'s network", before.stats, stats)
+    r_t = game.adaptive.r_t(*logits) if game.adaptive and is_judged else None
+    return phase.scale * player.loss(values), Outcome(values, stats, term_states, r_t)
 
 
-def with_key(record: Record, key: Array) -> Record:
-    """The record as one term gets it: each of its calls of a network draws other noise, unless it gives a key."""
-    keys = (fold_in(key, "calls", number) for number in itertools.count())
+class Networks:
+    """Both networks as one update runs them: its player at `params`, and the opponent as the state holds it."""
 
-    def keyed(network: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda x, labels, key=None: network(x, labels, next(keys) if key is None else key)
+    def __init__(self, update: Update, params: Tree) -> None:
+        self.update, self.params = update, params
 
-    networks = {"generate": keyed(record.generate), "discriminate": keyed(record.discriminate)}
-    return dataclasses.replace(record, key=key, **networks)  # type: ignore[arg-type]
+    def forward(self, batch: Batch) -> tuple[Pass, Tree]:
+        """Runs the game's forward pass. Returns it with the generator's new statistics."""
+        game, inputs = self.update.game, self.update.inputs
+        arguments = (batch, inputs.z, self._trains("generator"))
+        compared, stats = self._apply("generator", inputs.key, *arguments, method=game.forward)
+        checks.check_pass(compared)
+        return compared, stats
 
+    def judge(self, compared: Pass) -> tuple[Callable[[Array], Record], Tree]:
+        """Runs the discriminator on both sides. Returns a term's record as a function of its key, and statistics."""
+        game, state = self.update.game, self.update.state
+        (real_heads, real_stats), (fake_heads, fake_stats) = self._discriminate_both(compared)
 
-def augment_probability(game: Game, state: State) -> Array:
-    return jnp.asarray(state.augment_probability if game.adaptive else game.augment_probability, float)
+        def total_logits(real: Array, fake: Array) -> Any:
+            sides = self._discriminate_both(compared._replace(real=real, fake=fake))
+            return sum(heads["logits"].sum() for heads, _ in sides)
 
+        # XLA shares this forward pass with the one above.
+        input_gradients = cache(lambda: jax.grad(total_logits, (0, 1))(compared.real, compared.fake))
 
-def forward_pass(
-    params: Tree, name: str, game: Game, phase: Phase, state: State, inputs: Inputs, key: Array, shard: Shard
-) -> tuple[Record, dict[str, Tree]]:
-    """The forward pass, and each network's statistics after it."""
-    real, labels = inputs.batch
-    dtype = None if game.precision == "float32" else game.precision
+        def record_for(key: Array) -> Record:
+            generator, discriminate = self._for_a_term(key)
+            return Record(
+                *compared,
+                z=self.update.inputs.z,
+                real_outputs=real_heads,
+                fake_outputs=fake_heads,
+                generator=generator,
+                discriminate=discriminate,
+                input_gradients=input_gradients,
+                latent=game.latent,
+                params=self.params,
+                step=state.step,
+                key=key,
+                shard=self.update.shard,
+            )
 
-    def run(who: str, key: Array, *arguments: Any) -> tuple[Any, Tree]:
-        player, held = getattr(game, who), getattr(state, who)
-        # Clipping the opponent here matters once: before its first update, which would have clipped it.
-        weights = params if who == name else player.clipped(held.params)
-        train = who not in phase.inference
-        return forward(player.network, weights, held.stats, *arguments, train, key=key, shard=shard, dtype=dtype)
+        # Reals and fakes are normalised apart. Both passes start from the stored statistics, and count equally.
+        return record_for, jax.tree.map(lambda a, b: (a + b) / 2 if is_float(a) else a, real_stats, fake_stats)
 
-    def generate(z: Array, key: Array, labels: Array | None) -> tuple[Array, Tree]:
-        return run("generator", key, z, labels, real.shape[1:])
-
-    def discriminate(x: Array, key: Array, labels: Array | None) -> tuple[Outputs, Tree]:
-        if game.augment is not None:
-            keys = shard.keys(fold_in(key, "augment"), len(x))
-            augment = partial(jax.vmap(game.augmented, (0, 0, None)), keys, x, augment_probability(game, state))
-            x = call_without_state("augment", game.augment, augment)
-        output, stats = run("discriminator", key, x, labels)
-        return heads(output, len(x)), stats
-
-    def judge(real: Array, fake: Array) -> list[tuple[Outputs, Tree]]:
-        sides = [(real, fold_in(key, "real")), (fake, fold_in(key, "fake"))]
+    def _discriminate_both(self, compared: Pass) -> list[tuple[Heads, Tree]]:
+        phase, key = self.update.phase, self.update.key
+        real = compared.real, compared.real_labels, fold_in(key, "real")
+        fake = compared.fake, compared.fake_labels, fold_in(key, "fake")
         if phase.discriminator is not True or phase.generator:
-            return [discriminate(x, key, labels) for x, key in sides]
-        # Both passes are needed, forward and back, so one product can serve them and read each weight once.
-        xs, keys = jax.tree.map(lambda *pair: jnp.stack(pair), *sides)
-        both = jax.vmap(discriminate, (0, 0, None))(xs, keys, labels)
+            return [self._discriminate(*real), self._discriminate(*fake)]
+        # Both sides are needed, forward and back, so one product can serve them and read each weight once.
+        xs, labels, keys = jax.tree.map(lambda *pair: jnp.stack(pair), real, fake)
+        if compared.real_labels is compared.fake_labels:
+            both = jax.vmap(self._discriminate, (0, None, 0))(xs, compared.real_labels, keys)
+        else:
+            both = jax.vmap(self._discriminate)(xs, labels, keys)
         return [jax.tree.map(itemgetter(side), both) for side in (0, 1)]
 
-    @cache
-    def slopes() -> tuple[Array, Array]:  # XLA shares the forward pass with the main one
-        return jax.grad(lambda *xs: sum(outputs["logits"].sum() for outputs, _ in judge(*xs)), (0, 1))(real, fake)
+    def _discriminate(self, x: Array, labels: Tree, key: Array) -> tuple[Heads, Tree]:
+        """Every example reaches the discriminator by this route, on which the augmentation sits."""
+        game, state, shard = self.update.game, self.update.state, self.update.shard
+        if game.augment is not None:
+            keys, probability = shard.keys(fold_in(key, "augment"), len(x)), game.probability(state)
+            augment = partial(jax.vmap(game.augmented, (0, 0, None)), keys)
+            labels = jax.tree.map(lambda y: augment(y, probability) if checks.is_paired(y, x) else y, labels)
+            x = checks.call_without_state("augment", game.augment, partial(augment, x, probability))
+        output, stats = self._apply("discriminator", key, x, labels, self._trains("discriminator"))
+        return checks.as_heads(output, len(x)), stats
 
-    fake, generator_stats = generate(inputs.z, inputs.key, labels)
-    require(_is_array(fake), f"The generator must return one array of examples, not {_kind(fake)}.")
-    require(
-        fake.shape == real.shape,
-        f"The generator makes examples of shape {fake.shape[1:]}, and the data's are {real.shape[1:]}.",
-    )
-    (real_outputs, real_stats), (fake_outputs, fake_stats) = judge(real, fake)
-    # Reals and fakes are normalised apart. Both passes start from the stored statistics, and count equally.
-    discriminator_stats = jax.tree.map(lambda a, b: (a + b) / 2 if is_float(a) else a, real_stats, fake_stats)
-    record = Record(
-        real=real,
-        fake=fake,
-        z=inputs.z,
-        labels=labels,
-        real_outputs=real_outputs,
-        fake_outputs=fake_outputs,
-        generate=lambda z, labels, key: generate(z, key, labels)[0],
-        discriminate=lambda x, labels, key: discriminate(x, key, labels)[0],
-        slopes=slopes,
-        latent=game.latent,
-        params=params,
-        step=state.step,
-        key=key,
-        shard=shard,
-    )
-    return record, {"generator": generator_stats, "discriminator": discriminator_stats}
+    def _for_a_term(self, term_key: Array) -> tuple[BoundNetwork, Callable[..., Heads]]:
+        """Returns the networks as a term calls them: each call draws other noise, unless it is given a key."""
+        keys = (fold_in(term_key, "calls", number) for number in itertools.count())
 
+        def method(name: str, /, *arguments: Any, key: Array | None = None, params: Tree = None, **named: Any) -> Any:
+            key = next(keys) if key is None else key
+            return self._apply("generator", key, *arguments, method=named_method(name, **named), params=params)[0]
 
-def heads(output: Array | Outputs, count: int) -> Outputs:
-    outputs = output if isinstance(output, dict) else {"logits": output}
-    shape = getattr(outputs.get("logits"), "shape", ())
-    require(
-        shape[:1] == (count,),
-        'The discriminator must return a logit for each example, or a dict with those under "logits".',
-    )
-    # A column of logits would broadcast against a row of anything else, without a word.
-    return outputs | {"logits": outputs["logits"][:, 0]} if shape == (count, 1) else outputs
+        def generate(z: Array, labels: Tree = None, **options: Any) -> Array:
+            shape = self.update.inputs.batch.real.shape[1:]
+            return method("__call__", z, labels, shape, self._trains("generator"), **options)
 
+        def discriminate(x: Array, labels: Tree = None, key: Array | None = None) -> Heads:
+            return self._discriminate(x, labels, next(keys) if key is None else key)[0]
 
-def _all_logits(record: Record) -> tuple[Array, Array]:
-    """They are few, so the loss gets those of the global batch or microbatch, and may couple them as it likes."""
-    return record.shard.gather(record.real_logits), record.shard.gather(record.fake_logits)
+        return BoundNetwork(generate, method), discriminate
 
+    def _apply(self, name: str, key: Array, *inputs: Any, method: Method = None, params: Tree = None) -> Any:
+        game, shard = self.update.game, self.update.shard
+        player, held = getattr(game, name), getattr(self.update.state, name)
+        if params is None:
+            # Clipping the opponent matters before its first update, which would have clipped it.
+            params = self.params if name == self.update.player else player.clipped(held.params)
+        dtype = None if game.precision == "float32" else game.precision
+        weights = Weights(params, held.stats)
+        return apply(player.network, weights, *inputs, key=key, method=method, shard=shard, dtype=dtype)
 
-def _adversarial(game: Game, name: str, record: Record) -> dict[str, Array]:
-    losses = call_without_state("loss", game.loss, partial(game.loss, *_all_logits(record)))
-    require(_is_pair(losses), "loss must return a pair: the generator's loss and the discriminator's.")
-    loss = losses[PLAYERS.index(name)]
-    return loss if isinstance(loss, dict) else {ADVERSARIAL: loss}
-
-
-def _is_array(value: Any) -> bool:
-    return isinstance(value, int | float) or hasattr(value, "dtype")
-
-
-def _is_pair(value: Any) -> bool:
-    return isinstance(value, tuple | list) and len(value) == 2
-
-
-def _kind(value: Any) -> str:
-    return "None" if value is None else f"a {type(value).__name__}"
-
-
-def _like(old: Tree, new: Tree, owner: str) -> Tree:
-    def types(tree: Tree) -> Tree:
-        return jax.tree.map(lambda x: f"{jax.typeof(x).dtype}{list(jnp.shape(x))}", tree)
-
-    require(types(old) == types(new), f"{owner} turns its state from {types(old)} into {types(new)}. Keep one type.")
-    return new
+    def _trains(self, name: str) -> bool:
+        return name not in self.update.phase.inference

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from jaxgan.errors import require
 
@@ -23,7 +24,7 @@ class Phase:
     inference: tuple[str, ...] = ()  # the players whose networks run with train=False
     without: tuple[str, ...] = ()  # terms that True leaves out
     scale: float = 1.0  # of the gradient
-    lazy_updates: float = 0.0  # the discriminator's, for each of its ordinary ones. Its Adam is corrected for them
+    lazy_shares: tuple[float, ...] = (0.0, 0.0)  # set by Lazy: each player's lazy updates for each ordinary one
 
     def __post_init__(self) -> None:
         for terms in (self.generator, self.discriminator):
@@ -53,12 +54,10 @@ class Alternating:
         require(min(self.critic_steps, self.generator_steps) > 0, "Each player needs at least 1 update a step.")
 
     def __call__(self, step: int) -> tuple[Phase, ...]:
-        critic, generator = [False] * self.critic_steps, [True] * self.generator_steps
-        turns = generator + critic if self.generator_first else critic + generator
-        return tuple(
-            Phase(generator=turn, discriminator=not turn, fresh=self.fresh or index == 0)
-            for index, turn in enumerate(turns)
-        )
+        critic = (Phase(discriminator=True, fresh=self.fresh),) * self.critic_steps
+        generator = (Phase(generator=True, fresh=self.fresh),) * self.generator_steps
+        first, *others = generator + critic if self.generator_first else critic + generator
+        return (replace(first, fresh=True), *others)
 
 
 @dataclass(frozen=True)
@@ -71,31 +70,33 @@ class Simultaneous:
 
 @dataclass(frozen=True)
 class Lazy:
-    """`updates`, with these of the discriminator's terms in an update of their own, once in `every` steps.
+    """Lazy regularisation: `updates`, with these terms of a player in an update of their own, once in `every` steps.
 
-    Their gradient is scaled to make up for the updates that they missed (Karras et al. 2020, appendix B). With
-    c = every / (every + 1), `correct_adam` multiplies Adam's rate by c and raises its decays to the power c.
+    Their gradient is scaled to make up for the updates that they missed. With c = every / (every + 1),
+    `correct_adam` multiplies Adam's rate by c and raises its decays to the power c. See appendix B of Karras et
+    al. 2020, https://arxiv.org/abs/1912.04958. For lazy terms of both players, put one Lazy inside another.
     """
 
     updates: Callable[[int], Sequence[Phase]]
     terms: tuple[str, ...]
     every: int = 16
     correct_adam: bool = True
+    player: Literal["generator", "discriminator"] = "discriminator"
 
     def __post_init__(self) -> None:
         require(isinstance(self.terms, tuple) and self.terms, 'Lazy takes a tuple of names, such as ("r1",).')
         require(self.every > 0, f"every must be at least 1, not {self.every}.")
+        require(self.player in PLAYERS, f"Lazy's player is generator or discriminator, not {self.player!r}.")
 
     def __call__(self, step: int) -> tuple[Phase, ...]:
         phases = list(self.updates(step))
-        critics = [index for index, phase in enumerate(phases) if phase.discriminator is True]
-        require(critics, "Lazy needs updates with a phase in which discriminator=True.")
-        for index in critics:
+        ordinary = [index for index, phase in enumerate(phases) if getattr(phase, self.player) is True]
+        require(ordinary, f"Lazy needs updates with a phase in which {self.player}=True.")
+        for index in ordinary:
             phases[index] = replace(phases[index], without=(*phases[index].without, *self.terms))
+        interval, shares = self.every * len(ordinary), list(phases[ordinary[0]].lazy_shares)
         if (step + 1) % self.every == 0:
-            own = Phase(discriminator=self.terms, fresh=False, scale=self.every * len(critics))
-            phases.insert(critics[-1] + 1, own)
-        if not self.correct_adam:
-            return tuple(phases)
-        lazy_updates = phases[critics[0]].lazy_updates + 1 / (self.every * len(critics))
-        return tuple(replace(phase, lazy_updates=lazy_updates) if phase.discriminator else phase for phase in phases)
+            phases.insert(ordinary[-1] + 1, Phase(fresh=False, scale=interval, **{self.player: self.terms}))  # type: ignore[arg-type]
+        if self.correct_adam:
+            shares[PLAYERS.index(self.player)] += 1 / interval
+        return tuple(replace(phase, lazy_shares=tuple(shares)) for phase in phases)

@@ -1,6 +1,7 @@
 """`init` and the one `train_step`. Both are pure and uncompiled."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,56 +12,17 @@ from jax import Array, lax
 
 from jaxgan.config.settings import build, has_schedule
 from jaxgan.errors import require
-from jaxgan.game.checks import check_batch, check_batch_norm, check_game
-from jaxgan.game.objective import Inputs, Outcome, augment_probability, objective
+from jaxgan.game import checks
+from jaxgan.game.apply import initialize
+from jaxgan.game.forward_pass import Pass, run_whole_generator
+from jaxgan.game.game import Game, Player
+from jaxgan.game.objective import Inputs, Outcome, Update, objective
 from jaxgan.game.optimizers import corrected_for_lazy_terms, learning_rate
 from jaxgan.game.phases import PLAYERS, Phase
-from jaxgan.game.players import Batch, Game, Player, PlayerState, State, Tree
+from jaxgan.game.state import Batch, PlayerState, State, Tree, Weights
 from jaxgan.shard import Shard, fold_in, is_float
-from jaxgan.training.cpu_gradients import for_this_backend, norm
 
 Metrics = dict[str, Array]
-
-
-def init(game: Game, batch: Batch, seed: int | Array = 0, mean: Array | None = None) -> State:
-    """The state before the first step.
-
-    Only the shapes of `batch` matter, unless a network has a method `adapt(params, mean)`. That gets the data's
-    mean example, which by default is the batch's.
-    """
-    check_game(game)
-    check_batch(batch)
-    return initial_state(game, batch, seed, mean)
-
-
-def initial_state(game: Game, batch: Batch, seed: int | Array, mean: Array | None) -> State:
-    scheduled = [name for name in PLAYERS if has_schedule(getattr(game, name).optimizer)]
-    ema_weight = jnp.zeros(()) if has_schedule(game.ema) else None
-    game = build(game, jnp.int32(0))
-    key = fold_in(jax.random.key(jnp.uint32(seed)), "init")
-    z = jax.vmap(game.latent)(Shard().keys(key, len(batch.real)))
-    mean = jnp.mean(batch.real, axis=0) if mean is None else mean
-    generator = _init_player(game.generator, fold_in(key, "generator"), mean, z, batch.labels, batch.real.shape[1:])
-    discriminator = _init_player(game.discriminator, fold_in(key, "discriminator"), mean, *batch)
-    ema = None if game.ema is None else generator.params
-    probability = jnp.zeros(()) if game.adaptive else None
-    state = State(jnp.uint32(seed), jnp.int32(0), jnp.int32(0), generator, discriminator, ema, probability, ema_weight)
-    for name in scheduled:
-        paths = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(getattr(state, name).optimizer)]
-        require(
-            "hyperparams" not in "".join(paths), "inject_hyperparams would freeze a Ramp or Schedule. Leave it out."
-        )
-    # Copies with definite types: a buffer can be donated only once, and a restored state has no weak types.
-    return jax.tree.map(lambda x: jnp.array(x, jax.typeof(x).dtype), state)
-
-
-def _init_player(player: Player, key: Array, mean: Array, *inputs: Any) -> PlayerState:
-    stats = dict(player.network.init(key, *inputs, True))
-    params = stats.pop("params", {})
-    if hasattr(player.network, "adapt"):
-        params = player.network.adapt(params, mean)
-    terms = {name: term.init() for name, term in player.logged.items() if hasattr(term, "init")}
-    return PlayerState(params, stats, _optimizer(player).init(params), terms)
 
 
 def train_step(
@@ -71,88 +33,93 @@ def train_step(
     *,
     axis: str | None = None,
     ends_step: bool = True,
+    differentiate: Callable[[Callable[[], Any]], Any] = operator.call,
 ) -> tuple[State, Metrics]:
-    """Plays the phases in order, and returns the new state with each term's latest value.
+    """Takes one step of training: in each phase, a gradient and an optimiser update for each of its players.
 
     Args:
-        game, phases: static. `game.updates(steps_done)` gives a step's phases.
+        game, phases: static under `jax.jit`. `game.updates(steps_done)` gives a step's phases.
         batches: one for each phase that is `fresh`.
         axis: the name of pmap's axis. The batches are then this device's part of the global ones.
         ends_step: False where a long step is spread over several calls, for all but the last.
+        differentiate: runs the function that computes a gradient. A back end can tune that computation here.
+
+    Returns:
+        The new state, and scalars such as "generator/loss", each from the latest update that has it.
     """
-    unbuilt, game, shard = game, build(game, state.step), Shard(axis)
-    require(phases and phases[0].fresh, "A step needs at least one phase, and the first must be fresh.")
-    needed = sum(phase.fresh for phase in phases)
-    require(
-        not isinstance(batches, Batch) and len(batches) == needed,
-        f"These phases take a list of {needed} batches, one for each phase that is fresh.",
-    )
-    unused = iter(batches)
+    checks.check_step(phases, batches)
+    settings, game, shard = game, build(game, state.step), Shard(axis)  # each schedule is now its present value
+    unused_batches = iter(batches)
     values: dict[str, Metrics] = {name: {} for name in PLAYERS}
     metrics: Metrics = {}
     for phase in phases:
         key = fold_in(jax.random.key(state.seed), "train", state.step, state.phase)
         if phase.fresh:
-            inputs = draw_inputs(game, next(unused), key, shard)
-        check_batch_norm(state, phase, len(inputs.z) * shard.devices / game.microbatches)
-        updated: dict[str, Any] = {}
+            inputs = draw_inputs(game, next(unused_batches), key, shard)
+        checks.check_batch_norm(state, phase, len(inputs.z) * shard.devices / game.microbatches)
+        changes: dict[str, Any] = {}
         for name in phase.players:
-            differentiate = partial(_gradient, name, game, phase, state, inputs, key, shard)
-            gradient, outcome = shard.average(for_this_backend(differentiate, state))
-            player, held = getattr(game, name), getattr(state, name)
-            optimizer = getattr(unbuilt, name).optimizer
-            if phase.lazy_updates and name == "discriminator":
-                ratio = 1 / (1 + phase.lazy_updates)
-                optimizer = corrected_for_lazy_terms(optimizer, held.optimizer, state.step, ratio)
-            updates, moments = build(optimizer, state.step).update(gradient, held.optimizer, held.params)
-            params = player.clipped(optax.apply_updates(held.params, updates))
-            updated[name] = PlayerState(params, outcome.stats, moments, outcome.terms)
+            update = Update(name, game, phase, state, inputs, key, shard)
+            gradient, outcome = shard.average(differentiate(partial(_gradient, update)))
+            changes[name], logged = _descend(update, getattr(settings, name).optimizer, gradient, outcome)
             values[name] |= outcome.values
-            metrics |= {f"{name}/{label}": value for label, value in values[name].items()}
-            metrics[f"{name}/loss"] = player.loss(values[name])
-            metrics[f"{name}/gradient_norm"] = norm(gradient)
-            if (rate := learning_rate(optimizer, state.step, held.optimizer, moments)) is not None:
-                metrics[f"{name}/learning_rate"] = jnp.asarray(rate, float).mean()
-            if game.adaptive and outcome.sureness is not None:
-                updated["augment_probability"] = game.adaptive.moved(augment_probability(game, state), outcome.sureness)
-                metrics["augment/sureness"] = outcome.sureness
-        state = state._replace(phase=state.phase + 1, **updated)
+            logged |= values[name] | {"loss": getattr(game, name).loss(values[name])}
+            metrics |= {f"{name}/{label}": value for label, value in logged.items()}
+            if game.adaptive and outcome.r_t is not None:
+                changes["augment_probability"] = game.adaptive.update(game.probability(state), outcome.r_t)
+                metrics["augment/sureness"] = outcome.r_t
+        state = state._replace(phase=state.phase + 1, **changes)
     if game.augment is not None:
-        metrics["augment/probability"] = augment_probability(game, state)
+        metrics["augment/probability"] = game.probability(state)
     return _end_step(game, state) if ends_step else state, metrics
 
 
 def draw_inputs(game: Game, batch: Batch, key: Array, shard: Shard) -> Inputs:
-    check_batch(batch)
+    """Draws the latents, and mirrors half of the images if the game flips. An image's condition goes with it."""
     count = len(batch.real)
     if game.flip:
         require(batch.real.ndim == 4, "flip takes images, and the data is vectors. Set flip=False.")
-        mirrored = jax.vmap(jax.random.bernoulli)(shard.keys(fold_in(key, "flip"), count))
-        batch = batch._replace(real=jnp.where(mirrored[:, None, None, None], batch.real[:, :, ::-1], batch.real))
+        mirrored = jax.vmap(jax.random.bernoulli)(shard.keys(fold_in(key, "flip"), count))[:, None, None, None]
+        batch = jax.tree.map(lambda x: jnp.where(mirrored, x[:, :, ::-1], x) if x.ndim == 4 else x, batch)
     return Inputs(batch, jax.vmap(game.latent)(shard.keys(fold_in(key, "z"), count)), fold_in(key, "noise"))
 
 
-def _gradient(
-    name: str, game: Game, phase: Phase, state: State, inputs: Inputs, key: Array, shard: Shard
-) -> tuple[Tree, Outcome]:
-    """Averaged over this device's microbatches, as it will be over the devices."""
-    params, parts, gradient = getattr(state, name).params, game.microbatches, jax.grad(objective, has_aux=True)
-    if parts == 1:
-        return gradient(params, name, game, phase, state, inputs, key, shard)
-    require(len(inputs.z) % parts == 0, f"A device's {len(inputs.z)} examples do not divide into {parts} microbatches.")
+def _gradient(update: Update) -> tuple[Tree, Outcome]:
+    """Differentiates the objective, averaging over this device's microbatches."""
+    params, count, inputs = getattr(update.state, update.player).params, update.game.microbatches, update.inputs
+    gradient = jax.grad(objective, has_aux=True)
+    if count == 1:
+        return gradient(params, update)
+    require(len(inputs.z) % count == 0, f"A device's {len(inputs.z)} examples do not divide into {count} microbatches.")
 
-    def add(total: Tree, part: Array) -> tuple[Tree, Outcome]:
-        batch, z = jax.tree.map(lambda x: x.reshape(-1, parts, *x.shape[1:])[:, part], inputs[:2])
-        own = Shard(shard.axis, parts, part)
-        found, outcome = gradient(params, name, game, phase, state, Inputs(batch, z, inputs.key), key, own)
-        return optax.tree.add_scale(total, 1 / parts, found), outcome
+    def add(total: Tree, index: Array) -> tuple[Tree, Outcome]:
+        batch, z = jax.tree.map(lambda x: x.reshape(-1, count, *x.shape[1:])[:, index], inputs[:2])
+        part = update._replace(inputs=Inputs(batch, z, inputs.key), shard=Shard(update.shard.axis, count, index))
+        found, outcome = gradient(params, part)
+        return optax.tree.add_scale(total, 1 / count, found), outcome
 
-    # A loop: unrolled, XLA would hold every part's activations at once.
-    total, outcomes = lax.scan(add, optax.tree.zeros_like(params), jnp.arange(parts))
+    # A loop: unrolled, XLA would hold every microbatch's activations at once.
+    total, outcomes = lax.scan(add, optax.tree.zeros_like(params), jnp.arange(count))
     return total, jax.tree.map(lambda x: x.mean(axis=0) if is_float(x) else x[0], outcomes)
 
 
+def _descend(update: Update, optimizer: Any, gradient: Tree, outcome: Outcome) -> tuple[PlayerState, Metrics]:
+    """Applies a gradient. `optimizer` is as the experiment gives it, so that its arguments can still be read."""
+    name, step = update.player, update.state.step
+    before = getattr(update.state, name)
+    if lazy_share := update.phase.lazy_shares[PLAYERS.index(name)]:
+        optimizer = corrected_for_lazy_terms(optimizer, before.optimizer, step, 1 / (1 + lazy_share))
+    deltas, optimizer_state = build(optimizer, step).update(gradient, before.optimizer, before.params)
+    params = getattr(update.game, name).clipped(optax.apply_updates(before.params, deltas))
+    # Flattened, or XLA would store the squares in order to share them with Adam.
+    metrics = {"gradient_norm": optax.tree.norm(jax.tree.map(jnp.ravel, gradient))}
+    if (rate := learning_rate(optimizer, step, before.optimizer, optimizer_state)) is not None:
+        metrics["learning_rate"] = jnp.asarray(rate, float).mean()
+    return PlayerState(params, outcome.stats, optimizer_state, outcome.terms), metrics
+
+
 def _end_step(game: Game, state: State) -> State:
+    """Counts the step, and moves the generator's average."""
     step, ema, weight = state.step + 1, state.ema, state.ema_weight
     if game.ema is not None:
         if weight is not None:
@@ -163,9 +130,60 @@ def _end_step(game: Game, state: State) -> State:
     return state._replace(step=step, phase=jnp.zeros_like(state.phase), ema=ema, ema_weight=weight)
 
 
-def _optimizer(player: Player) -> Any:
+def init(game: Game, batch: Batch, seed: int | Array = 0, mean: Array | None = None) -> State:
+    """Returns the state before the first step.
+
+    Only the shapes of `batch` matter, unless a network has a method `adapt(params, mean)`. That gets the data's
+    mean example, which by default is the batch's.
+    """
+    checks.check_game(game)
+    checks.check_batch(batch)
+    return initial_state(game, batch, seed, mean)
+
+
+def initial_state(settings: Game, batch: Batch, seed: int | Array, mean: Array | None) -> State:
+    """`init` without the checks that a stored run need not pass."""
+    game, key = build(settings, jnp.int32(0)), fold_in(jax.random.key(jnp.uint32(seed)), "init")
+    mean = jnp.mean(batch.real, axis=0) if mean is None else mean
+    compared, weights = initial_generator(game, batch, key)
+    generator = _initial_player(game.generator, weights, mean)
+    discriminator = _initial_player(game.discriminator, initial_discriminator(game, compared, key), mean)
+    state = State(
+        seed=jnp.uint32(seed),
+        step=jnp.int32(0),
+        phase=jnp.int32(0),
+        generator=generator,
+        discriminator=discriminator,
+        ema=None if game.ema is None else generator.params,
+        augment_probability=jnp.zeros(()) if game.adaptive else None,
+        ema_weight=jnp.zeros(()) if has_schedule(settings.ema) else None,
+    )
+    checks.check_schedules_are_live(settings, state)
+    # Copies with definite types: a buffer can be donated only once, and a restored state has no weak types.
+    return jax.tree.map(lambda x: jnp.array(x, jax.typeof(x).dtype), state)
+
+
+def initial_generator(game: Game, batch: Batch, key: Array) -> tuple[Pass, Weights]:
+    """Returns a forward pass, and the generator's first weights."""
+    network, latent, forward = build((game.generator.network, game.latent, game.forward), jnp.int32(0))
+    z = jax.vmap(latent)(Shard().keys(key, len(batch.real)))
+    method = partial(run_whole_generator, forward)
+    compared, weights = initialize(network, fold_in(key, "generator"), batch, z, method=method)
+    checks.check_pass(compared)
+    return compared, weights
+
+
+def initial_discriminator(game: Game, compared: Pass, key: Array) -> Weights:
+    network = build(game.discriminator.network, jnp.int32(0))
+    return initialize(network, fold_in(key, "discriminator"), compared.real, compared.real_labels)[1]
+
+
+def _initial_player(player: Player, weights: Weights, mean: Array) -> PlayerState:
+    optimizer: Any = player.optimizer
     require(
-        hasattr(player.optimizer, "update"),
+        hasattr(optimizer, "update"),
         "An optimizer is an optax transformation, best given as Call(optax.adam, learning_rate=1e-4).",
     )
-    return player.optimizer
+    params = player.network.adapt(weights.params, mean) if hasattr(player.network, "adapt") else weights.params
+    terms = {name: term.init() for name, term in player.logged.items() if hasattr(term, "init")}
+    return PlayerState(params, weights.stats, optimizer.init(params), terms)

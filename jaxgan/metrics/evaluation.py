@@ -15,10 +15,11 @@ from jaxgan.errors import InputError, require
 from jaxgan.metrics.classes import ClassifierScore
 from jaxgan.metrics.default_features import RawPixels, suited_features
 from jaxgan.metrics.distances import KID, Frechet
-from jaxgan.metrics.extraction import extract, own_extractor, reference_features
+from jaxgan.metrics.extraction import extract, frozen_extractor, own_extractor, reference_features
 from jaxgan.metrics.features import Features
 from jaxgan.metrics.metric import Metric, check_whole, check_widths
 from jaxgan.metrics.parzen import Parzen
+from jaxgan.pretrained import Frozen, ImageNetwork
 
 Protocol = dict[str, Any]  # as JSON holds it
 
@@ -66,8 +67,8 @@ class Evaluation:
     def needs_reference(self) -> bool:
         return any(map(_needs_reference, self.metrics.values()))
 
-    def suits(self, data: Dataset) -> bool:
-        """False where `features` is None and none are known to suit the data."""
+    def has_features_for(self, data: Dataset) -> bool:
+        """Returns False where `features` is None and none are known to suit the data."""
         return self._features_for(data.summary) is not None
 
     def scorer(self, reference: Dataset) -> "Scorer":
@@ -92,13 +93,19 @@ class Scorer:
     """
 
     def __init__(self, evaluation: Evaluation, reference: Dataset, ranks: bool = False) -> None:
-        data = reference.summary
+        self.reference, data = reference, reference.summary
         features = evaluation._features_for(data)
         if features is None:
             raise InputError(f"No bundled features suit {data.name}. Choose some, such as Inception() or DINOv2().")
         is_bundled = type(features).__module__.startswith("jaxgan.") and not isinstance(features, RawPixels)
-        require(data.is_images or not is_bundled, f"{features} takes images, and {data.name} holds vectors.")
-        self._extractor = features.load() if hasattr(features, "load") else own_extractor(features)
+        require(data.is_images or not is_bundled, f"{features} takes images, and {data.name} holds {data.kind}.")
+        if isinstance(features, ImageNetwork):
+            self._extractor = frozen_extractor(features)
+        else:
+            require(
+                not isinstance(features, Frozen), "A Frozen is no set of features. Call it in a function of a batch."
+            )
+            self._extractor = features.load() if hasattr(features, "load") else own_extractor(features)
         self._metrics = {
             name: metric.suited(data) if isinstance(metric, Metric) else metric
             for name, metric in evaluation.metrics.items()
@@ -142,11 +149,11 @@ class Scorer:
 
     def _checked(self, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         dtype, axes = self._kind
+        kind = "uint8 NHWC images" if axes == 4 else self.reference.summary.kind
         for chunk in map(np.asarray, chunks):
             require(
-                chunk.ndim == axes and (axes == 2 or (chunk.dtype == dtype and chunk.shape[3] in (1, 3))),
-                f"Like the reference, samples must be {'vectors' if axes == 2 else 'uint8 NHWC images'}, "
-                f"not {chunk.dtype} of shape {chunk.shape}.",
+                chunk.ndim == axes and (axes < 4 or (chunk.dtype == dtype and chunk.shape[3] in (1, 3))),
+                f"Like the reference, samples must be {kind}, not {chunk.dtype} of shape {chunk.shape}.",
             )
             yield chunk.astype(dtype, copy=False)
 

@@ -1,7 +1,9 @@
 """Samples as grids and plots, and those as files."""
 
+import io
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -9,31 +11,64 @@ from PIL import Image
 
 from jaxgan.system.files import replacing
 
+THUMBNAIL_SIDE, MAX_SCATTERED, CURVES = 800, 15, 8
 
-def grid(images: np.ndarray) -> np.ndarray:
-    """Lays uint8 NHWC images out in rows, as nearly square as their count allows."""
+
+def picture(examples: np.ndarray, labels: np.ndarray | None = None, columns: int | None = None) -> np.ndarray:
+    """Returns a grid of images, or a plot of anything else. A label that is an image stands left of its example."""
+    if examples.ndim != 4:
+        return plot(examples, labels=labels)
+    if labels is None or labels.ndim != 4:
+        return grid(examples, columns)
+    labels, channels = np.resize(labels, (len(examples), *labels.shape[1:])), max(examples.shape[3], labels.shape[3])
+    if labels.dtype != np.uint8:  # a map of numbers shows its first channel, from its least value to its largest
+        labels, channels = labels[..., :1] - labels[..., 0].min(), examples.shape[3]
+        labels = (labels / (labels.max() or 1) * 255).astype(np.uint8)
+    rows, across = (
+        np.arange(new) * old // new for new, old in zip(examples.shape[1:3], labels.shape[1:3], strict=True)
+    )
+    sides = [np.broadcast_to(x, (*examples.shape[:3], channels)) for x in (labels[:, rows][:, :, across], examples)]
+    return grid(np.concatenate(sides, axis=2), columns // 2 if columns else math.ceil(math.sqrt(len(examples) / 2)))
+
+
+def grid(images: np.ndarray, columns: int | None = None) -> np.ndarray:
+    """Lays uint8 NHWC images out in rows, by default as nearly square as their count allows."""
     count, height, width, channels = images.shape
-    columns = math.ceil(math.sqrt(count))
+    columns = columns or math.ceil(math.sqrt(count))
     rows = math.ceil(count / columns)
     tiles = np.pad(images, ((0, rows * columns - count), (0, 0), (0, 0), (0, 0)))
     tiles = tiles.reshape(rows, columns, height, width, channels).swapaxes(1, 2)
     return tiles.reshape(rows * height, columns * width, channels)
 
 
-def plot(vectors: np.ndarray, real: np.ndarray | None = None) -> np.ndarray:
-    """A histogram of numbers, or a scatter of the first two coordinates; over the data's, if that is given."""
+def plot(examples: np.ndarray, real: np.ndarray | None = None, labels: np.ndarray | None = None) -> np.ndarray:
+    """Plots numbers as a histogram, short vectors by their first two entries, and long ones and signals as curves.
+
+    They lie over the `real` ones, if those are given. Points are coloured by labels that are one number each.
+    """
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
     figure = Figure((5, 5), dpi=100, layout="constrained")
-    axes = figure.subplots()
-    sets = [(vectors, "C0", "generated")] if real is None else [(real, "C1", "data"), (vectors, "C0", "generated")]
-    for points, colour, label in sets:
-        if points.shape[1] == 1:
-            axes.hist(points[:, 0], 60, density=True, color=colour, alpha=0.6, label=label)
+    axes, length = figure.subplots(), examples.shape[1]
+    for x, colour, name in [(real, "C1", "data"), (examples, "C0", "generated")]:
+        if x is None:
+            continue
+        if x.ndim == 3 or length > MAX_SCATTERED:
+            axes.plot(x[:CURVES].reshape(-1, length, x[0].size // length)[..., 0].T, colour, alpha=0.6)[0].set_label(
+                name
+            )
+            axes.set(xlabel="position", ylabel="first channel" if x.ndim == 3 else "x")
+        elif length == 1:
+            axes.hist(x[:, 0], 60, density=True, color=colour, alpha=0.6, label=name)
+            axes.set(xlabel="x[0]", ylabel="density")
         else:
-            axes.scatter(points[:, 0], points[:, 1], 5, colour, alpha=0.5, linewidths=0, label=label)
-    axes.set(xlabel="x[0]", ylabel="density" if vectors.shape[1] == 1 else "x[1]")
+            is_coloured = x is examples and labels is not None and labels.shape == (len(x), 1)
+            shades = labels if is_coloured else colour
+            points = axes.scatter(x[:, 0], x[:, 1], 5, shades, alpha=0.5, linewidths=0, label=name)
+            axes.set(xlabel="x[0]", ylabel="x[1]")
+            if is_coloured:
+                figure.colorbar(points, label="label")
     if real is not None:
         figure.legend(loc="outside upper center", ncols=2, markerscale=3, frameon=False)
     canvas = FigureCanvasAgg(figure)
@@ -41,8 +76,17 @@ def plot(vectors: np.ndarray, real: np.ndarray | None = None) -> np.ndarray:
     return np.asarray(canvas.buffer_rgba())[..., :3]
 
 
-def picture(examples: np.ndarray) -> np.ndarray:
-    return grid(examples) if examples.ndim == 4 else plot(examples)
+def thumbnail(path: Path) -> Image.Image | None:
+    """Reads a grid at a size for a page. Returns None if it is missing or damaged."""
+    with suppress(OSError), Image.open(path) as image:
+        image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+        return image.copy()
+    return None
+
+
+def jpeg(image: Image.Image) -> bytes:
+    image.save(file := io.BytesIO(), "JPEG", quality=92, subsampling=0)
+    return file.getvalue()
 
 
 def to_pillow(image: np.ndarray) -> Image.Image:

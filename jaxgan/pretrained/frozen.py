@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ from jaxgan.pretrained.weights import Arrays, Weights, as_variables, find_file, 
 from jaxgan.system.xla import DETERMINISTIC
 
 _GIVEN: ContextVar[Mapping["Frozen", Arrays] | None] = ContextVar("arrays of frozen networks", default=None)
+_ALLOWED: ContextVar[Collection[str] | None] = ContextVar("hashes of frozen weights", default=None)
 _TRACE_KEY = jax.make_user_context()  # its value is part of the key under which JAX caches a trace
 
 
@@ -64,7 +65,12 @@ class Frozen:
     def _arrays(self) -> Arrays:
         given = _GIVEN.get()
         if given is None:
-            return self.load().arrays
+            weights, allowed = self.load(), _ALLOWED.get()
+            require(
+                allowed is None or weights.sha256 in allowed,
+                f"The weights in {self.weights} are not those that the run was trained with. Put those back.",
+            )
+            return weights.arrays
         if self not in given:
             raise InputError(
                 f"{type(self).__name__}(weights={self.weights!r}) was called, but is not among the run's networks.\n"
@@ -108,6 +114,16 @@ def using(arrays: Mapping[Frozen, Arrays]) -> Iterator[None]:
             yield
     finally:
         _GIVEN.reset(token)
+
+
+@contextmanager
+def only(hashes: Collection[str]) -> Iterator[None]:
+    """Inside this context, a frozen network whose file has none of these hashes is refused."""
+    token = _ALLOWED.set(hashes)
+    try:
+        yield
+    finally:
+        _ALLOWED.reset(token)
 
 
 def jit_for_scores(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -39,14 +39,18 @@ def orbax() -> Any:
     return orbax.checkpoint
 
 
+def flatten_paths(tree: Any) -> dict[tuple[str, ...], Any]:
+    return {names(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
+
+
 def flatten(tree: Any) -> Arrays:
-    """A state's arrays on the host. On CPU they are views, which last until the state is donated."""
-    return {names(path): np.asarray(_key_data(leaf)) for path, leaf in jax.tree.leaves_with_path(tree)}
+    """Returns a state's arrays on the host. On CPU they are views, which last until the state is donated."""
+    return {path: np.asarray(_key_data(leaf)) for path, leaf in flatten_paths(tree).items()}
 
 
 def unflatten(arrays: Arrays, like: Any) -> Any:
     """The arrays as a tree like this one, which they must fit exactly."""
-    wanted = {names(path): leaf for path, leaf in jax.tree.leaves_with_path(jax.eval_shape(_raw, like))}
+    wanted = flatten_paths(jax.eval_shape(_raw, like))
     for path in [*wanted, *arrays]:
         saved, needed = (f"{t[path].dtype}{list(t[path].shape)}" if path in t else "absent" for t in (arrays, wanted))
         require(

@@ -15,7 +15,6 @@ import filelock
 import psutil
 
 from jaxgan.config import fingerprint
-from jaxgan.data.dataset import Summary
 from jaxgan.data.spec import DataSpec
 from jaxgan.errors import Diverged, InputError, require
 from jaxgan.run import migrations
@@ -24,7 +23,7 @@ from jaxgan.system import files
 from jaxgan.system.console import say
 from jaxgan.system.xla import describe_devices
 
-FORMAT = 2
+FORMAT = 3
 LIBRARIES = ("jaxgan", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 DATA_SETTINGS = tuple(field.name for field in dataclasses.fields(DataSpec))
 # The fingerprint speaks for the data's settings, so data may be moved, or packed into an archive.
@@ -32,7 +31,7 @@ NOT_TRAINING = (*WATCHING, *DATA_SETTINGS)
 CONFIG, SPARE_CONFIG = "config.json", "source/config.json"
 _WRITTEN = (
     *("checkpoints", "snapshots", "samples", "tensorboard", "metrics.jsonl", "times.jsonl", "protocols.json"),
-    *("report.html", "training.gif", "started_from.json", "diverged.json", SPARE_CONFIG),
+    *("report.html", "training.gif", "started_from.json", "diverged.json", "data_rows.npz", SPARE_CONFIG),
 )
 Config = dict[str, Any]
 
@@ -70,6 +69,10 @@ class RunFolder:
         return self.path / "started_from.json"
 
     @property
+    def data_rows(self) -> Path:
+        return self.path / "data_rows.npz"
+
+    @property
     def is_started(self) -> bool:
         return (self.path / CONFIG).exists()
 
@@ -77,7 +80,7 @@ class RunFolder:
         return self.samples / f"{step:07d}.png"
 
     def read_config(self) -> Config:
-        """As the present format has it."""
+        """Returns config.json as the present format has it."""
         path, spare = self.path / CONFIG, self.path / SPARE_CONFIG
         require(path.is_file(), f"{self.path} is not a run folder: it has no config.json.")
         try:
@@ -87,7 +90,7 @@ class RunFolder:
             remedy = f"Copy {spare} over it." if spare.is_file() else "Restore it, or move the folder away."
             raise InputError(f"{path} is damaged, or is not jaxgan's ({error!r}). {remedy}") from error
         require(found <= FORMAT, f"{self.path} has format {found}, and this jaxgan reads up to {FORMAT}. Upgrade it.")
-        return migrations.migrated(config) if found == 1 else config
+        return migrations.migrated(config)
 
     def write_config(self, config: Config) -> None:
         for name in (CONFIG, SPARE_CONFIG):
@@ -150,11 +153,6 @@ class RunFolder:
             return self._lock is not None and os.path.samestat((folder / ".lock").stat(), self._lock)
         except OSError:
             return False
-
-
-def summary_of(config: Config) -> Summary:
-    fields: Config = {name: tuple(x) if isinstance(x, list) else x for name, x in config["data"].items()}
-    return Summary(**fields)
 
 
 def summarise(changes: list[str], most: int = 5) -> str:

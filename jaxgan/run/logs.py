@@ -27,8 +27,8 @@ Row = dict[str, Any]
 class Log:
     """The log of a run that goes on from `step`. What was logged past that step is about to happen again.
 
-    A run's last step is logged and scored even when that is not due. Going on from there takes those back:
-    `losses` and `scores` say which of that step's values stay. Only the ends of the files are touched.
+    A run's last step is logged and scored even when that is not due. Going on from there removes those values:
+    `losses` and `scores` say which of them stay. Only the ends of the files are touched.
     """
 
     def __init__(self, folder: "RunFolder", step: int, losses: bool, scores: bool) -> None:
@@ -42,6 +42,7 @@ class Log:
             mirrored = tensorboard.cut(path / tensorboard.NAME, step)
             unmirrored = [*takewhile(lambda row: row["step"] > mirrored, (row for _, row in _backwards(path / NAME)))]
             self._append(tensorboard.NAME, b"".join(map(tensorboard.record, reversed(unmirrored))))
+            self.add_grid(step)
         self._clock = time.monotonic() - last_row(path / TIMES).get("seconds", 0)
 
     def add(self, step: int, metrics: Row) -> None:
@@ -54,6 +55,9 @@ class Log:
             self._start = self._append(NAME, _line(row))
             self._append(TIMES, _line({"step": step, "seconds": round(time.monotonic() - self._clock, 3)}))
         self._last = row
+
+    def add_grid(self, step: int) -> None:
+        self._append(tensorboard.NAME, tensorboard.grid_record(step, self._folder.grid(step)))
 
     def has_scores(self, step: int) -> bool:
         return self._last["step"] == step and any(map(is_score, self._last))
@@ -85,7 +89,7 @@ class Interval:
             self.totals[name] = [total + value, count + 1]
 
     def means(self) -> dict[str, float]:
-        """Of a rate, its latest value."""
+        """Returns each metric's mean, but a learning rate's latest value."""
         return {name: float(np.float32(total / count)) for name, (total, count) in sorted(self.totals.items())}
 
 

@@ -1,4 +1,4 @@
-"""The migration of run format 1, which recorded less, and had other defaults."""
+"""Opening runs of earlier formats, which recorded less and had other defaults."""
 
 import json
 import zipfile
@@ -16,6 +16,19 @@ BUNDLED = "jaxgan.experiments"
 
 
 def migrated(config: dict[str, Any]) -> dict[str, Any]:
+    """Returns a config as the present format has it. `kept_settings` hold a run to the defaults that it began with."""
+    for migration in (_from_format_1, _from_format_2)[config["jaxgan_format"] - 1 :]:
+        config = migration(config)
+    return config
+
+
+def _from_format_2(config: dict[str, Any]) -> dict[str, Any]:
+    """Vectors were not standardised."""
+    is_vectors = len(config["data"]["shape"]) == 1
+    return config | {"kept_settings": config["kept_settings"] | ({"standardize": False} if is_vectors else {})}
+
+
+def _from_format_1(config: dict[str, Any]) -> dict[str, Any]:
     """Lazy did not correct Adam, DiffAugment took any pixels for -1 to 1, and images were made 64 at a time."""
     settings = {path: value for path, value in config["settings"].items() if "<" not in path}
     kept: dict[str, Any] = {f"{path}.correct_adam": False for path, value in settings.items() if value == "jaxgan.Lazy"}
@@ -26,26 +39,26 @@ def migrated(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def ema_weight(schedule: Any, steps: int) -> np.ndarray:
-    """`State.ema_weight`, which its checkpoints lack."""
+    """`State.ema_weight`, which checkpoints of format 1 lack."""
     decays = np.broadcast_to(build(schedule, jnp.arange(steps)), steps)
     return np.asarray(1 - np.prod(decays, dtype=float), np.float32)
 
 
 def bundled_experiments() -> dict[str, bytes]:
-    """Its runs hold no copy of the bundled experiments that they import. These are they, as they were released."""
+    """Returns the bundled experiments as format 1 released them, since its runs hold no copy of them."""
     with zipfile.ZipFile(Path(__file__).with_name("format1_experiments.zip")) as archive:
         return {f"{BUNDLED}/{name}": archive.read(name) for name in archive.namelist()}
 
 
 def modules(names: Iterable[str]) -> dict[str, str]:
-    """Its modules all lay beside the experiment file, so their paths give their names."""
+    """In format 1, modules all lay beside the experiment file, so their paths give their names."""
     paths = [PurePosixPath(name) for name in names if name.endswith(".py")]
     packages = {".".join(folder.parts): str(folder) for path in paths for folder in path.parents[:-1]}
     return packages | {".".join(path.with_suffix("").parts).removesuffix(".__init__"): str(path) for path in paths}
 
 
 def was_trained_in_place(run: Path) -> bool:
-    """No account noted its runs. But the system dates each file's last change, which a copy cannot bring along.
+    """No account noted runs of format 1. But a copy cannot bring along the date of a file's last change.
 
     If the last logged event has the date of its own file, and no code is newer, then this folder was trained here.
     """

@@ -1,30 +1,28 @@
 """`report.html`, one page that needs no other file, and `training.gif`, the fixed latents over training."""
 
 import base64
-import io
 import time
-from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 from tqdm import tqdm
 
+from jaxgan.data.dataset import Summary
 from jaxgan.errors import InputError
 from jaxgan.plots import pictures
 from jaxgan.run import logs
-from jaxgan.run.folder import RunFolder, summary_of
+from jaxgan.run.folder import RunFolder
 from jaxgan.run.scores import Scoreboard
 from jaxgan.system import files
 from jaxgan.system.console import warn
 
-MOST_FRAMES, MOST_SIDE, MOST_POINTS = 40, 800, 300  # which keep the page to some megabytes
+MOST_FRAMES, MOST_POINTS = 40, 300  # which keep the page to some megabytes
 SECONDS = 10  # between two writes during training, unless that would take over a fiftieth of the time
 
 
-class Reporter:
+class Report:
     def __init__(self, folder: RunFolder) -> None:
         self._folder, self._due = folder, 0.0
         self._curves = logs.Curves(lambda name: name != "images")
@@ -41,9 +39,8 @@ class Reporter:
         """Both files can be made again, so a failure here ends no training."""
         try:
             self._write_page(status, step)
-            if animate and (
-                frames := [np.atleast_3d(np.asarray(image)) for image in map(_shrunk, self._grids(step)) if image]
-            ):
+            thumbnails = map(pictures.thumbnail, self._grids(step) if animate else ())
+            if frames := [np.atleast_3d(np.asarray(image)) for image in thumbnails if image]:
                 pictures.save_gif(frames, self._folder.path / "training.gif", milliseconds=250)
         except (OSError, InputError) as error:
             warn(f"The report is not up to date: {error}")
@@ -58,23 +55,26 @@ class Reporter:
             status=status,
             step=step,
             config=config,
-            data=summary_of(config),
+            data=Summary.from_json(config["data"]),
             images=curves.last.get("images"),
             time=None if seconds is None else tqdm.format_interval(seconds),
             frames=[(int(path.stem), jpeg) for path in self._grids(step) if (jpeg := self._encoded(path))],
             charts=[_chart(name, curves[name], curves.last["step"]) for name in names],
-            eras=_eras(Scoreboard(folder), curves),
+            periods=_periods(Scoreboard(folder), curves),
             transfer=files.read_json(folder.transfer) if folder.transfer.exists() else None,
         )
         files.write(folder.path / "report.html", page.encode(errors="replace"))
 
     def _grids(self, step: int) -> list[Path]:
-        """Thinned by halves, so that most of the choice lasts from one write to the next."""
+        """Lists the grids to show. Thinning them by halves lets most of the choice last from one write to the next."""
         paths = [
             path for path in self._folder.samples.glob("*.png") if path.stem.isdecimal() and int(path.stem) <= step
         ]
         paths.sort(key=lambda path: int(path.stem))
-        return paths[: -1 : 2 ** (len(paths) // MOST_FRAMES).bit_length()] + paths[-1:]
+        every = 1
+        while len(paths) >= every * MOST_FRAMES:
+            every *= 2
+        return paths[:-1:every] + paths[-1:]
 
 
 @cache
@@ -85,23 +85,13 @@ def _template() -> Any:
     return jinja2.Template(text, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
 
 
-def _shrunk(path: Path) -> Image.Image | None:
-    """None for a damaged grid, which must not cost the page the others."""
-    with suppress(OSError), Image.open(path) as image:
-        image.thumbnail((MOST_SIDE, MOST_SIDE))
-        return image.copy()
-    return None
-
-
 def _encoded(path: Path) -> str | None:
-    if (image := _shrunk(path)) is None:
-        return None
-    image.save(file := io.BytesIO(), "JPEG", quality=92, subsampling=0)
-    return base64.b64encode(file.getvalue()).decode()
+    image = pictures.thumbnail(path)
+    return None if image is None else base64.b64encode(pictures.jpeg(image)).decode()
 
 
 def _chart(name: str, points: np.ndarray, last_step: int) -> dict[str, Any]:
-    """In a unit square. A long curve is cut into spans, each with its median and its extremes, so no spike is lost."""
+    """Lays a curve out in a unit square. A long one is cut into spans, each with its median and its extremes."""
     spans = np.array_split(points, min(len(points), MOST_POINTS))
     steps = np.array([span[-1, 0] for span in spans])
     lows, middles, highs = np.array([np.sort(span[:, 1])[[0, len(span) // 2, -1]] for span in spans]).T
@@ -123,7 +113,7 @@ def _chart(name: str, points: np.ndarray, last_step: int) -> dict[str, Any]:
     }
 
 
-def _eras(scoreboard: Scoreboard, curves: logs.Curves) -> list[dict[str, Any]]:
+def _periods(scoreboard: Scoreboard, curves: logs.Curves) -> list[dict[str, Any]]:
     """Each set of protocols, with the rows that were scored under it."""
     by_step: dict[int, logs.Row] = {}
     for name in filter(logs.is_score, curves.names):
@@ -132,7 +122,7 @@ def _eras(scoreboard: Scoreboard, curves: logs.Curves) -> list[dict[str, Any]]:
     scored = [by_step[step] for step in sorted(by_step)]
     best = {ranking[0] for ranking in scoreboard.rankings()}
     return [
-        era
-        | {"best": best, "rows": [row for row in scored if scoreboard.protocols_at(row["step"]) is era["protocols"]]}
-        for era in scoreboard.eras
+        period
+        | {"best": best, "rows": [row for row in scored if scoreboard.protocols_at(row["step"]) is period["protocols"]]}
+        for period in scoreboard.periods
     ]

@@ -12,6 +12,7 @@ from jaxgan.metrics.evaluation import Protocol, Scorer, protocol_differences
 from jaxgan.run import logs
 from jaxgan.run.experiment import Experiment
 from jaxgan.run.folder import RunFolder
+from jaxgan.run.frozen_weights import check_unseen, hashes, recorded_hashes
 from jaxgan.system import files
 from jaxgan.system.console import say
 
@@ -24,12 +25,13 @@ def scorer_for(experiment: Experiment, dataset: Dataset) -> Scorer | None:
     if evaluation is None:
         return None
     check_integer("evaluation.count", evaluation.count or 1, 1, MOST_SCORED)
-    if not evaluation.suits(dataset):
+    if not evaluation.has_features_for(dataset):
         say("Scores: none, since no bundled features suit this data. Set evaluation.features=Inception to have some.")
         return None
     if evaluation.split is not None:
         dataset = experiment.reference(evaluation.split, dataset.summary)
     scorer = Scorer(build(evaluation), dataset, ranks=True)
+    check_unseen(scorer, recorded_hashes(hashes(experiment)))
     say(f"Scores: {', '.join(scorer.protocols)} against {dataset.name}, every {experiment.evaluate_every:,} steps")
     if next(iter(scorer.protocols)) != next(iter(evaluation.metrics)):
         say("  KID chooses the best checkpoint, since a set has too few examples for the Fréchet distance.")
@@ -37,38 +39,40 @@ def scorer_for(experiment: Experiment, dataset: Dataset) -> Scorer | None:
 
 
 class Scoreboard:
-    """`protocols.json` lists eras: a first step, and the protocol of each score that was logged from then on.
+    """`protocols.json` lists periods of the run: a first step, and each score's protocol from then on.
 
-    Each era also has the values of its first score, so that the best checkpoint never depends on the log.
+    Each period also has the values of its first score, so that the best checkpoint never depends on the log.
     """
 
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
 
     def begin(self, first_step: int, protocols: dict[str, Protocol] | None) -> None:
-        """Takes back all from `first_step` on, which is about to be trained again."""
-        eras = [era for era in self.eras if era["first_step"] < first_step]
-        for era in eras:
-            era["ranked"] = [pair for pair in era["ranked"] if pair[0] < first_step]
-        if protocols and not _end_with(eras, protocols):
-            eras.append({"first_step": first_step, "protocols": protocols, "ranked": []})
-        if eras or self.eras:
-            self.eras = eras
-            files.write_json(self._folder.path / NAME, eras)
+        """Removes all from `first_step` on, which is about to be trained again."""
+        periods = [period for period in self.periods if period["first_step"] < first_step]
+        for period in periods:
+            period["ranked"] = [pair for pair in period["ranked"] if pair[0] < first_step]
+        if protocols and not _end_with(periods, protocols):
+            periods.append({"first_step": first_step, "protocols": protocols, "ranked": []})
+        if periods or self.periods:
+            self.periods = periods
+            files.write_json(self._folder.path / NAME, periods)
 
     def add(self, step: int, scores: dict[str, float]) -> None:
-        self.eras[-1]["ranked"].append([step, next(iter(scores.values()))])
-        files.write_json(self._folder.path / NAME, self.eras)
+        self.periods[-1]["ranked"].append([step, next(iter(scores.values()))])
+        files.write_json(self._folder.path / NAME, self.periods)
 
     def goes_on_with(self, protocols: dict[str, Protocol] | None) -> bool:
-        return _end_with(self.eras, protocols)
+        return _end_with(self.periods, protocols)
 
     def protocols_at(self, step: int) -> dict[str, Protocol]:
-        return next((era["protocols"] for era in reversed(self.eras) if era["first_step"] <= step), {})
+        return next((period["protocols"] for period in reversed(self.periods) if period["first_step"] <= step), {})
 
     def rankings(self) -> list[list[int]]:
         """Scored steps, the best first: one list for each first metric that the run has had, the latest last."""
-        left = [(next(iter(era["protocols"].values())), era["ranked"]) for era in self.eras if era["ranked"]]
+        left = [
+            (next(iter(period["protocols"].values())), period["ranked"]) for period in self.periods if period["ranked"]
+        ]
         rankings: list[list[int]] = []
         while left:
             latest = left[-1][0]
@@ -79,19 +83,19 @@ class Scoreboard:
         return rankings
 
     @cached_property
-    def eras(self) -> list[dict[str, Any]]:
+    def periods(self) -> list[dict[str, Any]]:
         path = self._folder.path / NAME
         try:
-            eras = json.loads(path.read_bytes()) if path.exists() else []
+            periods = json.loads(path.read_bytes()) if path.exists() else []
         except ValueError as error:
             raise InputError(f"{path} is damaged ({error}). Restore it, or delete it to rank afresh.") from error
-        if any("ranked" not in era for era in eras):  # run format 1 had the values only in the log
+        if any("ranked" not in period for period in periods):  # run format 1 had the values only in the log
             curves = logs.Curves(logs.is_score).read(self._folder.path / logs.NAME)
-            for era, end in zip(eras, [*(later["first_step"] for later in eras[1:]), math.inf], strict=True):
-                pairs = curves[logs.SCORES + next(iter(era["protocols"]))].tolist()
-                era["ranked"] = [[int(step), value] for step, value in pairs if era["first_step"] <= step < end]
-        return eras
+            for period, end in zip(periods, [*(later["first_step"] for later in periods[1:]), math.inf], strict=True):
+                pairs = curves[logs.SCORES + next(iter(period["protocols"]))].tolist()
+                period["ranked"] = [[int(step), value] for step, value in pairs if period["first_step"] <= step < end]
+        return periods
 
 
-def _end_with(eras: list[dict[str, Any]], protocols: dict[str, Protocol] | None) -> bool:
-    return bool(eras) and json.dumps(eras[-1]["protocols"]) == json.dumps(protocols)  # in which the order counts
+def _end_with(periods: list[dict[str, Any]], protocols: dict[str, Protocol] | None) -> bool:
+    return bool(periods) and json.dumps(periods[-1]["protocols"]) == json.dumps(protocols)  # in which the order counts

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxgan.errors import InputError
-from jaxgan.game.players import State
+from jaxgan.game.state import State
 from jaxgan.run.checkpoints import Arrays, Checkpoint, flatten
 from jaxgan.system import files
 

@@ -15,11 +15,11 @@ from jaxgan.system import account, files
 
 MANIFEST = "jaxgan_source.json"  # the file of each module, and the working folder if a relative path was opened
 TRANSCRIPT = "_experiment.py"  # the file that is written for an experiment that was built in Python
-Reference = dict[str, Any]  # to a `Source`, as config.json and each checkpoint hold it
+Reference = dict[str, Any]  # to a `SourceCode`, as config.json and each checkpoint hold it
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceCode:
     """What makes the experiment again: a file that defines it, what that imports and opens, and overrides."""
 
     entry: str
@@ -68,7 +68,7 @@ class Source:
         return run.stat().st_uid, self.entry, self.overrides, self.origin, sorted(self.files.items())
 
 
-def read_source(run: Path, reference: Reference) -> Source:
+def read_source(run: Path, reference: Reference) -> SourceCode:
     folder, entry = run / reference["folder"], reference["entry"]
     require(
         (folder / entry).is_file(), f"{folder / entry} is missing. Put it back, or call jaxgan.load(run, experiment)."
@@ -78,7 +78,9 @@ def read_source(run: Path, reference: Reference) -> Source:
     if MANIFEST not in contents:
         contents |= migrations.bundled_experiments()
         contents[MANIFEST] = json.dumps({"modules": migrations.modules(contents), "cwd": None}).encode()
-    return Source(entry, contents, tuple(reference["overrides"]), reference.get("origin"), reference.get("code", {}))
+    return SourceCode(
+        entry, contents, tuple(reference["overrides"]), reference.get("origin"), reference.get("code", {})
+    )
 
 
 def keep_trust(run: Path, latest: Reference) -> None:

@@ -7,17 +7,34 @@ from array import array
 from pathlib import Path
 from typing import IO, Any
 
+from jaxgan.plots import pictures
+
 NAME = "tensorboard/events.out.tfevents.jaxgan"
 
 
 def record(row: dict[str, Any]) -> bytes:
-    from tensorboardX.proto.event_pb2 import Event
-    from tensorboardX.record_writer import masked_crc32c
+    """Returns the event of a row of the log."""
+    return _record(row["step"], [{"tag": name, "simple_value": x} for name, x in row.items() if name != "step"])
 
-    values = [{"tag": name, "simple_value": value} for name, value in row.items() if name != "step"]
-    event = Event(step=row["step"], wall_time=time.time(), summary={"value": values}).SerializeToString()
-    parts = (struct.pack("<Q", len(event)), event)
-    return b"".join(part + struct.pack("<I", masked_crc32c(part)) for part in parts)
+
+def grid_record(step: int, path: Path) -> bytes:
+    """Returns the event of a grid, or nothing if there is no such picture."""
+    if (image := pictures.thumbnail(path)) is None:
+        return b""
+    fields = {"height": image.height, "width": image.width, "encoded_image_string": pictures.jpeg(image)}
+    return _record(step, [{"tag": "samples", "image": fields}])
+
+
+def _record(step: int, values: list[dict[str, Any]]) -> bytes:
+    import google_crc32c
+    from tensorboardX.proto.event_pb2 import Event
+
+    def with_checksum(part: bytes) -> bytes:
+        crc = google_crc32c.value(part)
+        return part + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)  # TFRecord's mask
+
+    event = Event(step=step, wall_time=time.time(), summary={"value": values}).SerializeToString()
+    return with_checksum(struct.pack("<Q", len(event))) + with_checksum(event)
 
 
 def last(path: Path) -> Any:
@@ -38,7 +55,7 @@ def cut(path: Path, step: int) -> int:
 
 
 def _ends(file: IO[bytes]) -> "array[int]":
-    """0, and where each whole record ends."""
+    """Returns 0, and where each whole record ends."""
     ends, size = array("q", [0]), file.seek(0, os.SEEK_END)
     while file.seek(ends[-1]) + 16 <= size and (end := ends[-1] + 16 + int.from_bytes(file.read(8), "little")) <= size:
         ends.append(end)

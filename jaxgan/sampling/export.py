@@ -20,15 +20,16 @@ from jaxgan.data.named import is_name
 from jaxgan.errors import InputError, require
 from jaxgan.run.checkpoints import flatten
 from jaxgan.run.folder import DATA_SETTINGS, environment
-from jaxgan.sampling.looped import Repeated
-from jaxgan.sampling.run import Generator, Run
+from jaxgan.sampling.generator import TrainedGenerator
+from jaxgan.sampling.looped import Looped
+from jaxgan.sampling.run import Run
 from jaxgan.sampling.sampler import CHUNK, Sampler
 from jaxgan.system import account, files
 
-FORMAT = 1
+FORMAT = 2
 CONFIG, INPUTS, GENERATE, WEIGHTS = "export.json", "inputs.jaxexport", "generate.jaxexport", "weights.safetensors"
 PLATFORMS = ("cpu", "cuda", "tpu")
-MOST_BYTES = 2**31 - 2**26  # of weights: a serialised program ends at 2 GiB
+MAX_BYTES = 2**31 - 2**26  # of weights: a serialised program ends at 2 GiB
 _TRACEBACKS = "jax_traceback_in_locations_limit"
 
 
@@ -36,7 +37,7 @@ def is_export(path: Path) -> bool:
     return (path / CONFIG).is_file()
 
 
-class Export(Generator):
+class Export(TrainedGenerator):
     """An exported generator. Opening it runs no stored Python."""
 
     def __init__(self, path: Path) -> None:
@@ -45,10 +46,11 @@ class Export(Generator):
         found = config["jaxgan_export"]
         require(found <= FORMAT, f"{path} has format {found}, and this jaxgan reads up to {FORMAT}. Upgrade it.")
         super().__init__(path, config, config["step"], config["conditional"])
-        self._can_truncate = config["can_truncate"]
-        self._data_path = account.recall("data", self._data.fingerprint)
+        self.can_truncate = config["can_truncate"]
+        self.data_path = account.recall("data", self.data.fingerprint)
         inputs, generate = (_read(path / name, config) for name in (INPUTS, GENERATE))
-        self._sampler = _sampler(inputs, generate, config["conditional"])
+        self.sampler = Sampler(Looped(inputs.call), Looped(generate.call), self.data, self.is_conditional)
+        self.frozen_hashes = config.get("frozen", [])
 
 
 def write_export(run: Run, path: Path) -> None:
@@ -56,25 +58,26 @@ def write_export(run: Run, path: Path) -> None:
     from safetensors.numpy import save
 
     require(not path.is_file() and not any(path.glob("*")), f"{path} is taken. Name a new folder.")
-    with run._modules():
-        weights = jax.device_get(run._calibrated)
+    with run.context():
+        weights = jax.device_get(run.calibrated)
         # safetensors scrambles an array that is not contiguous.
         arrays = {".".join(names): np.array(array, order="C") for names, array in flatten(weights).items()}
-        require(sum(x.nbytes for x in arrays.values()) < MOST_BYTES, "An export holds less than 2 GB of weights.")
-        programs = _programs(run, partial(run._inference.examples, weights))
+        require(sum(x.nbytes for x in arrays.values()) < MAX_BYTES, "An export holds less than 2 GB of weights.")
+        programs = _programs(run, partial(run.inference.examples, weights))
         settings = _shareable(run)
-    name = run._data.name if "data" in settings else "its training data"
-    if "data" not in settings and run._data_path:
-        account.remember("data", run._data.fingerprint, run._data_path)  # so that `eval` finds it on this account
+    name = run.data.name if "data" in settings else "its training data"
+    if "data" not in settings and run.data_path:
+        account.remember("data", run.data.fingerprint, run.data_path)  # so that `eval` finds it on this account
     contents = {WEIGHTS: save(arrays), **programs}
     config = {
         "jaxgan_export": FORMAT,
         "step": run.step,
-        "weights": "ema" if run._is_average else "raw",
-        "conditional": bool(run.classes),
-        "can_truncate": run._can_truncate,
+        "weights": "ema" if run.is_average else "raw",
+        "conditional": run.is_conditional,
+        "can_truncate": run.can_truncate,
+        "frozen": run.frozen_hashes,
         "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()},
-        "data": dataclasses.asdict(dataclasses.replace(run._data, name=name, skipped={})),
+        "data": dataclasses.asdict(dataclasses.replace(run.data, name=name, skipped={})),
         "environment": environment(),
         "settings": settings,
     }
@@ -88,7 +91,7 @@ def write_export(run: Run, path: Path) -> None:
 
 
 def _shareable(run: Run) -> dict[str, Any]:
-    """The settings, less what closures have captured, and less any text that could name a file or a folder."""
+    """Returns the settings, less what closures have captured, and less any text that could name a file or a folder."""
     values, shared = {entry.path: entry.value for entry in walk(run.experiment)}, {}
     for path, recorded in run.settings.items():
         parent = path.rpartition(".")[0]  # whose keys, if it is a dict, may be what kept it out
@@ -121,26 +124,24 @@ def _programs(run: Run, examples: Callable[..., tuple[Array, Array]]) -> dict[st
         finally:
             jax.config.update(_TRACEBACKS, limit)
 
-    inputs = exported(run._inference.inputs, np.uint32(0), np.int32(0), np.float32(1))
-    (batch,), (z, labels, noise) = jax.export.symbolic_shape("batch"), inputs.out_avals
-    arguments = [jax.ShapeDtypeStruct((batch, *x.shape[1:]), x.dtype) for x in (z, labels)]
-    (first,) = run._sampler.inputs(0, range(1))
-    own, renoised = (x.astype(float) for x in run._sampler.images([first, first._replace(noise=first.noise + 1)]))
-    draws_noise = (renoised != own).any()
+    inputs = exported(run.inference.inputs, np.uint32(0), np.int32(0), np.float32(1))
+    (first,) = run.sampler.inputs(0, range(1))
+    (batch,) = jax.export.symbolic_shape("batch")
+    z, labels = (jax.ShapeDtypeStruct((batch, *x.shape[1:]), x.dtype) for x in first[:2])
+    own, renoised = (x.astype(float) for x in run.sampler.examples([first, first._replace(noise=first.noise + 1)]))
     # One at a time, unless the generator draws noise or couples its examples, and so needs the run's own chunks.
-    for size in (1, CHUNK)[int(draws_noise) :]:
-        generate = exported(
-            partial(_in_groups, examples, size), *arguments, jax.ShapeDtypeStruct(noise.shape, noise.dtype)
-        )
-        (found,) = _sampler(inputs, generate, bool(run.classes)).chunks(CHUNK, 0)
+    for size in [CHUNK] if (renoised != own).any() else [1, CHUNK]:
+        generate = exported(partial(_in_groups, examples, size), z, labels, first.noise)
+        sampler = dataclasses.replace(run.sampler, draw=Looped(inputs.call), generate=Looped(generate.call), weights=())
+        (found,) = sampler.chunks(CHUNK, 0)
         # A GPU's products round to 10 bits, and differently in each form of a convolution.
-        if np.abs(found - own).mean() <= (0.25 if run._data.is_images else 1e-3 * np.abs(own).mean()):
+        if np.abs(found - own).mean() <= (0.25 if run.data.is_images else 1e-3 * np.abs(own).mean()):
             return {INPUTS: bytes(inputs.serialize()), GENERATE: bytes(generate.serialize())}
     raise InputError(f"The exported generator does not give the samples of {run.path}, so nothing is written.")
 
 
 def _in_groups(examples: Callable[..., Any], size: int, z: Array, labels: Array, noise: Array) -> tuple[Array, Array]:
-    """A batch of any size. The network sees groups of a fixed one, so it may take `len` of its input."""
+    """Takes a batch of any size. The network sees groups of a fixed one, so it may take `len` of its input."""
     count, key = z.shape[0], jax.random.wrap_key_data(noise)
     groups = jnp.arange((count + size - 1) // size)
 
@@ -151,10 +152,6 @@ def _in_groups(examples: Callable[..., Any], size: int, z: Array, labels: Array,
 
     x, finite = jax.vmap(one)(groups)
     return x[jnp.arange(count) // size, jnp.arange(count) % size], finite.all()
-
-
-def _sampler(inputs: Any, generate: Any, conditional: bool) -> Sampler:
-    return Sampler(Repeated(inputs.call), Repeated(generate.call), conditional)
 
 
 def _read(path: Path, config: dict[str, Any]) -> Any:

@@ -1,145 +1,179 @@
-"""An experiment's networks outside training: their weights in a checkpoint, and the programs that sample."""
+"""An experiment's generator outside training: its weights, their batch statistics, and the programs that sample."""
 
 import math
-from functools import cached_property
+import zipfile
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxgan.config.settings import build
-from jaxgan.data.dataset import Summary
-from jaxgan.game.apply import forward
-from jaxgan.game.objective import heads
-from jaxgan.game.players import State, Tree
-from jaxgan.run.checkpoints import Arrays, under, unflatten
+from jaxgan.data.dataset import Dataset, Summary
+from jaxgan.data.order import stream_rows
+from jaxgan.errors import InputError
+from jaxgan.game.apply import apply, initialize
+from jaxgan.game.checks import has_batch_norm
+from jaxgan.game.forward_pass import Forward, from_latent, run_whole_generator
+from jaxgan.game.state import State, Tree, Weights
+from jaxgan.run.checkpoints import Arrays, flatten_paths, under, unflatten
 from jaxgan.run.experiment import Experiment
-from jaxgan.sampling.looped import Repeated
-from jaxgan.sampling.sampler import CHUNK, Inputs, Sampler
+from jaxgan.sampling.looped import Looped
+from jaxgan.sampling.sampler import CHUNK, ChunkInputs, Sampler
 from jaxgan.shard import fold_in, is_float, keys_at
-from jaxgan.system.xla import exact_jit
+from jaxgan.system import files
 
 MEASURING_BATCHES = 16
 SMALL_PIXELS = CHUNK * 64 * 64
+MIN_ROWS, MAX_ROWS, MAX_ROW_BYTES = 16, 10_000, 2**24
 
 
-class Weights(NamedTuple):
-    params: Tree
-    stats: Tree
+class DataRows(NamedTuple):
+    """The part of its data that a run keeps, so that it can be sampled without the rest. Most runs keep none."""
+
+    examples: Any = None  # to measure batch statistics of layers that read the reals, as an encoder's do
+    labels: Any = None  # conditions to draw from, or the examples' classes
+
+    @staticmethod
+    def load(path: Path) -> "DataRows":
+        try:
+            return DataRows(**np.load(path)) if path.exists() else DataRows()
+        except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+            raise InputError(f"{path} is damaged ({error}). Restore it.") from error
+
+    def save(self, path: Path) -> None:
+        if arrays := {name: array for name, array in self._asdict().items() if array is not None}:
+            with files.replacing(path) as file:
+                np.savez(file, **arrays)
 
 
-def weights_of(state: State) -> Weights:
-    """The generator that is sampled: the average of its parameters, where there is one."""
+def sampled_weights(state: State) -> Weights:
+    """Returns the generator that is sampled: the average of its parameters, where there is one."""
     return Weights(state.generator.params if state.ema is None else state.ema, state.generator.stats)
 
 
 def saved_weights(state: Arrays, player: str, raw: bool = False) -> Arrays:
-    """A player's `Weights` in a checkpoint. The generator's are the average, if there is one, unless `raw`."""
+    """Returns a player's `Weights` in a checkpoint. The generator's are the average, if there is one, unless `raw`."""
     average = {} if raw or player != "generator" else under(state, "ema")
     parts = {"params": average or under(state, player, "params"), "stats": under(state, player, "stats")}
     return {(part, *path): array for part, arrays in parts.items() for path, array in arrays.items()}
 
 
-def sampling_batch(experiment: Experiment, data: Summary) -> int:
-    """How many images the generator makes at once. Of large ones, few enough to need no more memory than a step."""
-    size, in_a_step = CHUNK, experiment.batch_size // experiment.microbatches // jax.device_count()
-    while size > max(2 * in_a_step, 2) and size * math.prod(data.shape[:2]) > SMALL_PIXELS:
-        size //= 2
-    return size
-
-
-def initial_weights(network: nn.Module, *inputs: Any) -> Weights:
-    """Call this under `jax.eval_shape`."""
-    variables = dict(network.init(jax.random.key(0), *inputs, True))
-    return Weights(variables.pop("params", {}), variables)
-
-
-def logits(experiment: Experiment, saved: Arrays, step: int, examples: Any, labels: Any, classes: int) -> np.ndarray:
-    """What the discriminator with these weights says of these examples, in inference mode."""
-    network = build(experiment.discriminator.network, step)
-    batch = experiment.batch(jnp.asarray(examples), labels, classes)
-    weights = unflatten(saved, jax.eval_shape(lambda: initial_weights(network, *batch)))
-    apply = exact_jit(lambda *args: forward(network, *args, False, key=jax.random.key(0))[0])
-    return np.asarray(heads(apply(*weights, *batch), len(examples))["logits"])
+def noise_key(seed: Any, chunk: Any) -> Array:
+    return fold_in(jax.random.key(seed), "sample", "noise", chunk)
 
 
 class Inference:
-    """The generator. `inputs` and `examples` are pure, so they can be exported."""
+    """Runs the generator's `__call__` with train=False. `inputs` and `examples` are pure, so they can be exported.
 
-    def __init__(self, experiment: Experiment, data: Summary, batch: int = CHUNK) -> None:
-        self._batch = batch
-        self._data, self._is_conditional = data, experiment.is_conditional(len(data.classes))
-        self._network, self._latent = build(experiment.generator.network), build(experiment.latent)
-        self._pixels = build(experiment.pixels)
-        self.can_truncate = hasattr(self._latent, "truncate")
-        self._draw, self._generate = Repeated(self.inputs), Repeated(self.examples)
-        self._measure = Repeated(self._statistics)
+    `batch_size` is how many samples the network makes at once.
+    """
+
+    def __init__(self, experiment: Experiment, data: Summary, batch_size: int, rows: DataRows) -> None:
+        self.data, self.batch_size, self.rows, self._experiment = data, batch_size, rows, experiment
+        self.network, self._latent = build(experiment.generator.network), build(experiment.latent)
+        self.can_truncate, self._is_conditional = hasattr(self._latent, "truncate"), experiment.is_conditional(data)
+        self._draw, self._generate = Looped(self.inputs), Looped(self.examples)
+        self._measure = Looped(partial(self._statistics, from_latent))
+
+    @staticmethod
+    def for_training(experiment: Experiment, dataset: Dataset, state: State, batch_size: int | None) -> "Inference":
+        """Chooses the rows of data to keep, and a batch that needs no more memory than a step."""
+        data = dataset.summary
+        if batch_size is None:
+            batch_size, in_a_step = CHUNK, experiment.batch_size // experiment.microbatches // jax.device_count()
+            while batch_size > max(2 * in_a_step, 2) and batch_size * math.prod(data.shape[:2]) > SMALL_PIXELS:
+                batch_size //= 2
+        needs_examples = experiment.forward is not from_latent and has_batch_norm(state.generator.stats)
+        needs_labels = experiment.is_conditional(data) and (data.condition or needs_examples)
+        arrays = DataRows(dataset.examples if needs_examples else None, dataset.labels if needs_labels else None)
+        row_bytes = sum(array[:1].nbytes for array in jax.tree.leaves(arrays))
+        chosen = dataset.some_rows(int(np.clip(MAX_ROW_BYTES // max(row_bytes, 1), MIN_ROWS, MAX_ROWS)))
+        return Inference(experiment, data, batch_size, jax.tree.map(lambda array: array[chosen], arrays))
 
     def restored(self, saved: Arrays) -> Weights:
-        return unflatten(saved, self._like)
+        """Returns those of the saved weights that sampling uses. A forward pass may have others, such as an encoder."""
+        if self._experiment.forward is not from_latent:
+            saved = {path: saved[path] for path in flatten_paths(self._shapes) if path in saved}
+        return unflatten(saved, self._shapes)
 
     def check(self) -> None:
         """Traces sampling, so that a generator which cannot sample fails before it is trained."""
-        jax.eval_shape(lambda weights: self.examples(weights, *self.inputs(0, 0, 1.0)), self._like)
+        jax.eval_shape(lambda weights: self.examples(weights, *self._blank_inputs()), self._shapes)
 
-    def sampler(self, weights: Weights) -> Sampler:
-        """Of weights that are `calibrated`."""
-        return Sampler(self._draw, self._generate, self._is_conditional, (weights,))
+    def sampler(self, calibrated: Weights) -> Sampler:
+        conditions = self.rows.labels if self.data.condition else None
+        return Sampler(self._draw, self._generate, self.data, self._is_conditional, (calibrated,), conditions)
 
-    def calibrated(self, weights: Weights) -> Weights:
-        """The weights, with batch statistics measured for them on fixed latents.
+    def calibrated(self, weights: Weights, forward: Forward | None = None) -> Weights:
+        """Returns the weights with batch statistics that are measured for them, on fixed latents.
 
-        Running statistics lag behind the weights, by the whole of a short run if their decay is slow, and
-        never describe an average of the weights.
+        Running statistics lag behind the weights, by the whole of a short run if their decay is slow, and never
+        describe an average of the weights. With `forward`, the layers that only the forward pass uses are measured too.
         """
         weights = jax.device_put(weights, jax.local_devices()[0])
         if not weights.stats:
             return weights
-        found = self._measure([(np.int32(chunk),) for chunk in range(MEASURING_BATCHES)], weights)
-        stats = jax.tree.map(lambda *xs: np.mean(xs, axis=0) if is_float(xs[0]) else xs[0], *found)
+        if forward and self.rows.examples is not None:
+            measure, rows = Looped(partial(self._statistics, forward)), self.rows
+        else:
+            measure, rows = self._measure, DataRows(None, self.rows.labels if self.data.condition else None)
+
+        def batch_of(array: np.ndarray, index: int) -> np.ndarray:
+            places = range(index * self.batch_size, (index + 1) * self.batch_size)
+            return array[stream_rows(len(array), places, seed=0, stream=0)]
+
+        batches = ((np.int32(i), jax.tree.map(partial(batch_of, index=i), rows)) for i in range(MEASURING_BATCHES))
+        stats = jax.tree.map(lambda *xs: np.mean(xs, axis=0) if is_float(xs[0]) else xs[0], *measure(batches, weights))
         return Weights(weights.params, jax.device_put(stats, jax.local_devices()[0]))
 
     def inputs(self, seed: Any, chunk: Any, truncation: Any) -> tuple[Array, Array, Array]:
+        """Returns a chunk's latents, class numbers and noise. Other conditions are drawn on the host."""
         z, labels, noise = self._inputs(fold_in(jax.random.key(seed), "sample"), chunk)
         return self._latent.truncate(z, truncation) if self.can_truncate else z, labels, noise
 
     def examples(self, weights: Weights, z: Array, labels: Array, noise: Array) -> tuple[Array, Array]:
-        if len(z) > self._batch:
-            batches = len(z) // self._batch
-            keys = jax.random.key_data(jax.random.split(jax.random.wrap_key_data(noise), batches))
-            parts = (z.reshape(batches, -1, *z.shape[1:]), labels.reshape(batches, -1), keys)
-            x, finite = lax.map(lambda part: self.examples(weights, *part), parts)
+        """Returns samples in the data's units, for labels as the data has them, and whether all are finite."""
+        key = jax.random.wrap_key_data(noise)
+        if len(z) > self.batch_size:
+            batches = len(z) // self.batch_size
+            parts = [x.reshape(batches, -1, *x.shape[1:]) for x in (z, labels)]
+            keys = jax.random.key_data(jax.random.split(key, batches))
+            x, finite = lax.map(lambda part: self.examples(weights, *part), (*parts, keys))
             return x.reshape(-1, *x.shape[2:]), finite.all()
-        x, _ = self._forward(weights, Inputs(z, labels, noise), measuring=False)
-        return self._pixels.decode(x) if self._data.is_images else x, jnp.isfinite(x).all()
+        x, _ = apply(self.network, weights, z, self._encoded(labels), self.data.shape, False, key=key)
+        return self._experiment.coding(self.data).decode(x), jnp.isfinite(x).all()
 
     @cached_property
-    def _like(self) -> Weights:
-        def init() -> Weights:
-            z, labels, _ = self.inputs(0, 0, 1.0)
-            return initial_weights(self._network, z, self._one_hot(labels), self._data.shape)
+    def _shapes(self) -> Weights:
+        def weights() -> Weights:
+            z, labels, _ = self._blank_inputs()
+            return initialize(self.network, jax.random.key(0), z, self._encoded(labels), self.data.shape)[1]
 
-        return jax.eval_shape(init)
+        return jax.eval_shape(weights)
 
-    def _inputs(self, key: Array, chunk: int | Array) -> Inputs:
+    def _blank_inputs(self) -> tuple[Array, Array, Array]:
+        z, _, noise = self.inputs(0, 0, 1.0)
+        return z, self.data.zeros(CHUNK, jnp.zeros)[1], noise
+
+    def _inputs(self, key: Array, chunk: int | Array) -> ChunkInputs:
         z = jax.vmap(self._latent)(keys_at(fold_in(key, "z"), chunk * CHUNK + jnp.arange(CHUNK)))
         labels = jnp.zeros(CHUNK, "int32")
-        if self._is_conditional:
-            logits = jnp.log(jnp.array(self._data.class_counts))
+        if self._is_conditional and self.data.classes:
+            logits = jnp.log(jnp.array(self.data.class_counts))
             labels = jax.random.categorical(fold_in(key, "labels", chunk), logits, shape=(CHUNK,)).astype("int32")
-        return Inputs(z, labels, jax.random.key_data(fold_in(key, "noise", chunk)))
+        return ChunkInputs(z, labels, jax.random.key_data(fold_in(key, "noise", chunk)))
 
-    def _one_hot(self, labels: Array) -> Array | None:
-        return jax.nn.one_hot(labels, len(self._data.classes)) if self._is_conditional else None
+    def _encoded(self, labels: Array) -> Array | None:
+        return self._experiment.encoded_labels(labels, self.data)
 
-    def _forward(self, weights: Weights, inputs: Inputs, measuring: bool) -> tuple[Array, Tree]:
-        arguments = (inputs.z, self._one_hot(inputs.labels), self._data.shape, measuring)
-        key = jax.random.wrap_key_data(inputs.noise)
-        return forward(self._network, *weights, *arguments, key=key, measuring=measuring)
-
-    def _statistics(self, weights: Weights, chunk: Array) -> Tree:
-        z, labels, noise = self._inputs(fold_in(jax.random.key(0), "statistics"), chunk)
-        return self._forward(weights, Inputs(z[: self._batch], labels[: self._batch], noise), measuring=True)[1]
+    def _statistics(self, forward: Forward, weights: Weights, chunk: Array, rows: DataRows) -> Tree:
+        z, classes, noise = self._inputs(fold_in(jax.random.key(0), "statistics"), chunk)
+        examples = self.data.zeros(self.batch_size, jnp.zeros)[0] if rows.examples is None else rows.examples
+        labels = classes[: self.batch_size] if rows.labels is None else rows.labels
+        inputs = self._experiment.batch(examples, labels, self.data), z[: self.batch_size], True
+        method, key = partial(run_whole_generator, forward), jax.random.wrap_key_data(noise)
+        return apply(self.network, weights, *inputs, key=key, method=method, measuring=True)[1]

@@ -1,177 +1,229 @@
-"""A trained generator, and a whole run, as `jaxgan.train` and `jaxgan.load` return it."""
+"""A whole run, as `jaxgan.train` and `jaxgan.load` return it: its networks as functions, and its state."""
 
-import unicodedata
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
-from functools import cached_property
-from numbers import Real
-from pathlib import Path
+from contextlib import contextmanager, suppress
+from functools import cache, cached_property, partial
 from typing import Any
 
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from PIL import Image
 
 from jaxgan.config import fingerprint
 from jaxgan.config.description import describe, differences
-from jaxgan.config.fingerprint import FILE
-from jaxgan.errors import InputError, check_integer, require, suggest
-from jaxgan.run import logs
-from jaxgan.run.checkpoints import Checkpoint, under
+from jaxgan.config.settings import build
+from jaxgan.data.dataset import Summary
+from jaxgan.errors import InputError, require
+from jaxgan.game.apply import BoundNetwork, apply, named_method
+from jaxgan.game.checks import as_heads
+from jaxgan.game.forward_pass import from_latent
+from jaxgan.game.state import Batch, State, Weights
+from jaxgan.game.step import initial_discriminator, initial_generator
+from jaxgan.pretrained import frozen
+from jaxgan.run import frozen_weights, logs
+from jaxgan.run.checkpoints import Checkpoint, under, unflatten
 from jaxgan.run.experiment import Experiment
-from jaxgan.run.folder import Config, RunFolder, summarise, summary_of
-from jaxgan.sampling.inference import Inference, Weights, logits, saved_weights
-from jaxgan.sampling.sampler import CHUNK, Sampler
+from jaxgan.run.folder import RunFolder, summarise
+from jaxgan.run.source import SourceCode
+from jaxgan.sampling.generator import Context, TrainedGenerator
+from jaxgan.sampling.inference import DataRows, Inference, noise_key, saved_weights
+from jaxgan.sampling.sampler import Sampler
 from jaxgan.system.console import warn
 
-MOST_SAMPLES = 10_000_000
 _SAMPLING = ("generator.network", "latent", "pixels")  # the settings that make a picture of the weights
-Context = Callable[[], AbstractContextManager[None]]  # in which the user's modules can be imported
-Label = int | str | None
 
 
-class Generator:
-    """What a run and an export have in common."""
-
-    _sampler: Sampler
-    _can_truncate: bool
+class Run(TrainedGenerator):
+    """A run at one checkpoint. Its generator has the average of the weights, if the run keeps one, unless `raw`."""
 
     def __init__(
-        self, path: Path, config: Config, step: int, conditional: bool, modules: Context = nullcontext
+        self,
+        folder: RunFolder,
+        checkpoint: Checkpoint,
+        experiment: Experiment,
+        source: Callable[[], SourceCode],
+        modules: Context,
+        raw: bool = False,
     ) -> None:
-        self.path, self.step, self.settings = path, step, config["settings"]
-        self._data, self._data_path, self._modules = summary_of(config), config.get("data_path"), modules
-        self.classes = self._data.classes if conditional else ()
-
-    def sample(self, count: int, seed: int = 0, label: Label = None, truncation: float = 1.0) -> np.ndarray:
-        """uint8 NHWC images, or vectors if the data was. Sample i of a seed is the same whatever the count.
-
-        `label` is a class's name or number. Without one, a conditional generator's labels follow its data's.
-        A `truncation` under 1 scales the latents toward their mean, which trades variety for typical samples.
-        """
-        return np.concatenate(list(self._chunks(count, seed, label, truncation)))
-
-    def latents(self, count: int, seed: int = 0) -> np.ndarray:
-        """The latents from which `sample` makes its images."""
-        self._check(count, seed)
-        with self._modules():
-            return np.concatenate([found.z for found in self._sampler.inputs(seed, range(-(-count // CHUNK)))])[:count]
-
-    def generate(self, z: np.ndarray, label: Label = None) -> np.ndarray:
-        """As `sample`, from these latents."""
-        self._check_has_label(label)
-        like = self.latents(1)
-        z = np.asarray(z, like.dtype)
-        require(
-            z.shape[1:] == like.shape[1:], f"z must be a batch of latents of shape {like.shape[1:]}, not {z.shape}."
-        )
-        return np.concatenate(list(self._chunks(len(z), 0, label, z=z)))
-
-    def _chunks(
-        self, count: int, seed: int, label: Label = None, truncation: float = 1.0, z: Any = None
-    ) -> Iterator[np.ndarray]:
-        self._check(count, seed, truncation)
-        number = self._number(label)
-        with self._modules():
-            yield from self._sampler.chunks(count, seed, number, truncation, z)
-
-    def _walk(self, count: int, seed: int, label: Label, truncation: float) -> Iterator[np.ndarray]:
-        self._check(count, seed, truncation)
-        number = self._number(label)
-        with self._modules():
-            yield from self._sampler.walk(count, seed, number, truncation)
-
-    def _check(self, count: int, seed: int, truncation: Any = 1.0) -> None:
-        check_integer("count", count, 1, MOST_SAMPLES)
-        check_integer("seed", seed, 0)
-        require(
-            isinstance(truncation, Real) and 0 <= float(truncation) <= 1,
-            f"truncation is from 0 to 1, not {truncation}.",
-        )
-        require(
-            truncation == 1 or self._can_truncate,
-            f"The latent of {self.path} cannot be truncated: it has no method truncate(z, factor).",
-        )
-
-    def _check_has_label(self, label: Label) -> None:
-        require(label is not None or not self.classes, f"{self.path} is conditional, so it needs a label.")
-
-    def _number(self, label: Label) -> int | None:
-        if label is None:
-            return None
-        require(self.classes, f"{self.path} is not conditional, so it takes no label.")
-        numbers = {str(number): number for number in range(len(self.classes))}
-        if isinstance(label, str):
-            label = unicodedata.normalize("NFC", label)  # macOS and keyboards spell an accent differently
-            numbers |= {unicodedata.normalize("NFC", name): number for number, name in enumerate(self.classes)}
-        require(str(label) in numbers, f"There is no class {label}. {suggest(str(label), self.classes)}")
-        return numbers[str(label)]
-
-
-class Run(Generator):
-    """A run's networks at one checkpoint. The generator is the average of the weights, if any, unless `raw`."""
-
-    def __init__(
-        self, folder: RunFolder, checkpoint: Checkpoint, experiment: Experiment, modules: Context, raw: bool = False
-    ) -> None:
-        config = folder.read_config()
-        conditional = experiment.is_conditional(len(config["data"]["classes"]))
-        super().__init__(folder.path, config, checkpoint.step, conditional, modules)
-        self.experiment, self._is_average = experiment, experiment.ema is not None and not raw
-        self._check_is_trained("generator", "latent.", "pixels.", "conditional.")
+        self.config, self._checkpoint, self._raw, self.source = folder.read_config(), checkpoint, raw, source
+        self.frozen_entries = frozen_weights.entries_in(checkpoint.source.get("code", {}))
+        self.frozen_hashes = frozen_weights.recorded_hashes(self.frozen_entries)
+        conditional = experiment.is_conditional(Summary.from_json(self.config["data"]))
+        super().__init__(folder.path, self.config, checkpoint.step, conditional, modules)
+        self.experiment, self.data_path = experiment, self.data_path or experiment.data_path
+        self._check_is_trained("generator", "latent.", "pixels.", "conditional.", "standardize.")
+        self.experiment = experiment.with_kept_settings(self.config)
+        self.is_average = experiment.ema is not None and not raw
         require(
             not raw or experiment.ema is None or under(checkpoint.arrays, "generator", "params"),
             f"Of step {self.step}, {self.path} keeps only the average of the weights. Leave out --raw.",
         )
-        self._data_path = self._data_path or experiment.data_path
-        self._is_whole = ("step",) in checkpoint.arrays  # and no snapshot
-        self._discriminator = saved_weights(checkpoint.arrays, "discriminator")
+        rows = DataRows.load(folder.data_rows)
         try:
-            with modules():
-                self._inference = Inference(experiment, self._data, config["sampling_batch"])
-                self._weights = self._inference.restored(saved_weights(checkpoint.arrays, "generator", raw))
+            with self._loading():
+                self.inference = Inference(self.experiment, self.data, self.config["sampling_batch"], rows)
+                self._weights = self.inference.restored(saved_weights(checkpoint.arrays, "generator", raw))
         except FileNotFoundError as error:
             raise InputError(
                 f"The generator of {self.path} reads a file that is not there: {error}\n"
                 f"Put it back. If it is small, the run has a copy under {self.path / checkpoint.source['folder']}."
             ) from error
-        self._can_truncate = self._inference.can_truncate
+        self.can_truncate = self.inference.can_truncate
 
-    def discriminate(self, x: np.ndarray, label: Label = None) -> np.ndarray:
-        """The discriminator's logits, with train=False, for uint8 images or vectors like the data's."""
-        x = np.asarray(x, None if self._data.is_images else np.float32)
-        require(
-            x.shape[1:] == self._data.shape and (x.dtype == np.uint8 or not self._data.is_images),
-            f"x must be a batch like the data ({self._data}), in uint8 if that is images, not {x.dtype} of {x.shape}.",
-        )
-        self._check(len(x), 0)
-        self._check_has_label(label)
-        require(self._is_whole, f"Of step {self.step}, {self.path} keeps only the generator.")
+    @cached_property
+    def generator(self) -> BoundNetwork:
+        """`generator(z, labels=None, key=None)` returns examples in the networks' range, with train=False.
+
+        It is a pure function, for `jax.grad`, `jit` and `vmap`. `labels` are as `generate` takes them, or as the
+        network does: one-hot floats, or float images. `key` seeds any noise that the network draws. Its other methods
+        and submodules take their own arguments: `generator.encode(x, False)`.
+        """
+        network = self.inference.network
+        sample = self._compiled(network, lambda: self.calibrated)
+
+        def call(z: Array, labels: Any = None, key: Array | None = None) -> Array:
+            z = jnp.asarray(z)
+            return sample("__call__", z, self._network_labels(labels, len(z)), self.data.shape, False, key=key)
+
+        return BoundNetwork(call, self._compiled(network, self._whole_generator))
+
+    @cached_property
+    def discriminator(self) -> BoundNetwork:
+        """`discriminator(x, labels=None)` returns a dict of heads, with "logits", for x in the networks' range.
+
+        It is as `generator`. Where the forward pass gives the discriminator labels of its own, pass those.
+        """
+        self._check_is_whole()
         self._check_is_trained("discriminator")
-        labels = None if label is None else np.full(len(x), self._number(label))
-        with self._modules():
-            return logits(self.experiment, self._discriminator, self.step, x, labels, len(self.classes))
+        with self._loading():
+            network, passes_labels = build(self.experiment.discriminator.network, self.step), []
+
+            def shapes() -> Weights:
+                batch = self.experiment.blank_batch(self.data)
+                compared, _ = initial_generator(self.experiment, batch, jax.random.key(0))
+                passes_labels.append(compared.real_labels is batch.labels)
+                return initial_discriminator(self.experiment, compared, jax.random.key(0))
+
+            weights = unflatten(saved_weights(self._checkpoint.arrays, "discriminator"), jax.eval_shape(shapes))
+        method = self._compiled(network, lambda: jax.device_put(weights))
+
+        def call(x: Array, labels: Any = None, key: Array | None = None) -> dict[str, Array]:
+            x = jnp.asarray(x)
+            require(x.dtype != np.uint8, "The discriminator takes floats in its own range. Use run.batch(x).real.")
+            labels = self._network_labels(labels, len(x)) if passes_labels[0] else labels
+            return as_heads(method("__call__", x, labels, False, key=key), len(x))
+
+        return BoundNetwork(call, method)
+
+    @property
+    def state(self) -> State:
+        """A copy of the whole `State` of training, which `train_step` takes with `run.experiment`."""
+        self._check_is_whole()
+        with self._loading():
+            return jax.tree.map(jnp.array, self.experiment.restored_state(self.data, self._checkpoint))
+
+    def batch(self, examples: Any, labels: Any = None) -> Batch:
+        """Returns what the networks see of examples and labels that are in the data's units."""
+        x, data = jnp.asarray(examples, None if self.data.is_images else np.float32), self.data
+        require(
+            x.shape[1:] == data.shape and (x.dtype == np.uint8 or not data.is_images),
+            f"x must be a batch like the data ({data}), in uint8 if that is images, not {x.dtype} of {x.shape}.",
+        )
+        labels = None if labels is None else self._network_labels(labels, len(x))
+        return Batch(self.experiment.coding(data).encode(x), labels)
+
+    def decode(self, x: Array) -> np.ndarray:
+        """Returns examples in the networks' range as uint8 images, or as vectors in the data's units."""
+        return np.asarray(self.experiment.coding(self.data).decode(jnp.asarray(x)))
+
+    def discriminate(self, x: np.ndarray, label: Any = None) -> np.ndarray:
+        """Returns the discriminator's logits for examples like the data's."""
+        real = self.batch(x).real
+        self._check(len(real), 0)
+        return np.asarray(self.discriminator(real, label)["logits"])
 
     def log(self) -> list[dict[str, Any]]:
-        """The rows of metrics.jsonl."""
+        """Returns the rows of metrics.jsonl."""
         return logs.read(self.path / logs.NAME)
 
     @cached_property
-    def _calibrated(self) -> Weights:
-        return self._inference.calibrated(self._weights)
+    def calibrated(self) -> Weights:
+        with self.context():
+            return self.inference.calibrated(self._weights)
 
     @cached_property
-    def _sampler(self) -> Sampler:  # type: ignore[override]
-        return self._inference.sampler(self._calibrated)
+    def sampler(self) -> Sampler:  # type: ignore[override]
+        return self.inference.sampler(self.calibrated)
 
-    def _check_code(self, checkpoint: Checkpoint, code: fingerprint.Fingerprint) -> None:
+    @contextmanager
+    def _loading(self) -> Iterator[None]:
+        """Steps out of any `jit` of the user's, and refuses frozen weights that the run was not trained with."""
+        with jax.core.eval_context(), self.context(), frozen.only(self.frozen_hashes):
+            yield
+
+    def _whole_generator(self) -> Weights:
+        """Returns the weights of every method that training used, where sampling needs only those of `__call__`."""
+        experiment = self.experiment
+        if experiment.forward is from_latent:
+            return self.calibrated
+        like = jax.eval_shape(
+            lambda: initial_generator(experiment, experiment.blank_batch(self.data), jax.random.key(0))[1]
+        )
+        weights = unflatten(saved_weights(self._checkpoint.arrays, "generator", self._raw), like)
+        return self.inference.calibrated(weights, build(experiment.forward, self.step))
+
+    def _compiled(self, network: nn.Module, find_weights: Callable[[], Weights]) -> Callable[..., Any]:
+        """Returns `method(name, ...)`, which compiles once for each shape. Flags and whole numbers are static."""
+
+        @cache
+        def constants() -> tuple[Weights, Array]:
+            with self._loading():
+                return find_weights(), noise_key(0, 0)
+
+        @partial(jax.jit, static_argnums=(0, 1, 2))
+        def compiled(name: str, structure: Any, static: Any, arrays: Any, weights: Weights, key: Array) -> Any:
+            leaves = [fixed if array is None else array for fixed, array in zip(static, arrays, strict=True)]
+            arguments, keywords = jax.tree.unflatten(structure, leaves)
+            with self.context():
+                return apply(network, weights, *arguments, key=key, method=named_method(name, **keywords))[0]
+
+        def method(name: str, /, *arguments: Any, key: Array | None = None, **keywords: Any) -> Any:
+            leaves, structure = jax.tree.flatten((arguments, keywords))
+            arrays = [x if isinstance(x, float) or hasattr(x, "dtype") else None for x in leaves]
+            static = tuple(x if array is None else None for x, array in zip(leaves, arrays, strict=True))
+            weights, usual_key = constants()
+            return compiled(name, structure, static, arrays, weights, usual_key if key is None else key)
+
+        return method
+
+    def _network_labels(self, labels: Any, count: int) -> Array | None:
+        self._check_has_label(labels)
+        data = self.data
+        if self.is_conditional and hasattr(labels, "dtype") and jnp.issubdtype(labels.dtype, jnp.floating):
+            is_image = data.condition and data.condition.dtype == "uint8"
+            encoded = data.condition.shape if data.condition else (len(data.classes),)
+            if (is_image or data.classes) and labels.shape == (count, *encoded):
+                return jnp.asarray(labels)
+        if (rows := self._rows(labels, count)) is None:
+            return None
+        found = self.experiment.encoded_labels(jnp.broadcast_to(rows, (count, *rows.shape[1:])), data)
+        assert found is not None
+        # A traced class cannot be refused, and one that does not exist must not pass for "no class".
+        return jnp.where(found.any(axis=1, keepdims=True), found, jnp.nan) if data.classes else found
+
+    def check_code(self, code: fingerprint.Fingerprint) -> None:
         """Where the generator's code or jaxgan's is not what trained it, it must still draw the run's own grid."""
+        trained = self._checkpoint.source
         recorded = {
-            key: x for key, x in checkpoint.source.get("code", {}).items() if key.startswith((*_SAMPLING, FILE))
+            key: x for key, x in trained.get("code", {}).items() if key.startswith((*_SAMPLING, fingerprint.FILE))
         }
         changes = fingerprint.changes(recorded, code)
-        if not changes and checkpoint.source.get("jaxgan") == fingerprint.of_jaxgan():
+        if not changes and trained.get("jaxgan") == fingerprint.of_jaxgan():
             return
-        error = self._error_of_grid(checkpoint)
+        error = self._error_of_grid()
         if error is None and not changes:
             warn(f"{self.path} was trained by other code of jaxgan's, and step {self.step} has no images to check by.")
             return
@@ -182,28 +234,31 @@ class Run(Generator):
             "Undo that, give jaxgan.load(run, experiment) the experiment that was trained, or add --allow-code-change.",
         )
 
-    def _error_of_grid(self, checkpoint: Checkpoint) -> float | None:
-        """In levels of 255, on average. None if training drew no grid at this step."""
+    def _error_of_grid(self) -> float | None:
+        """Returns the mean difference from the grid that training drew, in levels of 255. None if it drew none."""
         drawn = None
         with suppress(OSError), Image.open(RunFolder(self.path).grid(self.step)) as image:
             drawn = np.atleast_3d(np.asarray(image, np.int16))
-        if drawn is None or not self._data.is_images:
+        if drawn is None or not self.data.is_images:
             return None
-        with self._modules():
-            if self._is_average or self.experiment.ema is None:
-                sampler = self._sampler
+        with self.context():
+            if self.is_average or self.experiment.ema is None:
+                sampler = self.sampler
             else:
-                average = self._inference.restored(saved_weights(checkpoint.arrays, "generator"))
-                sampler = self._inference.sampler(self._inference.calibrated(average))
-            grid = sampler.grid(self._data)
+                average = self.inference.restored(saved_weights(self._checkpoint.arrays, "generator"))
+                sampler = self.inference.sampler(self.inference.calibrated(average))
+            grid = sampler.picture()
         return float(np.abs(grid - drawn).mean()) if grid.shape == drawn.shape else None
+
+    def _check_is_whole(self) -> None:
+        require(("step",) in self._checkpoint.arrays, f"Of step {self.step}, {self.path} keeps only the generator.")
 
     def _check_is_trained(self, player: str, *others: str) -> None:
         """Weights may fit a network that they were not trained in."""
-        with self._modules():
+        with self.context():
             wanted = (f"{player}.network.", *others)
             settings = [entry for entry in describe(self.experiment) if f"{entry.path}.".startswith(wanted)]
-        changes = differences(self.settings, settings)
+        changes = differences(self.settings, settings, ignore=tuple(self.config["kept_settings"]))
         require(
             not changes,
             f"The {player} is not the one that {self.path} trained: {summarise(changes)}.\n"

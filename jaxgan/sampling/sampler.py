@@ -1,83 +1,133 @@
-"""From a generator to images. Grids in training, and samples of runs and of exports, all come from here."""
+"""From a generator to samples. Grids in training, and samples of runs and of exports, all come from here."""
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxgan.data.dataset import Dataset, Summary
-from jaxgan.errors import Diverged
+from jaxgan.data.order import stream_rows
+from jaxgan.errors import Diverged, require
 from jaxgan.plots import pictures
-from jaxgan.sampling.looped import Repeated
+from jaxgan.sampling.looped import Looped
 
-CHUNK = 64  # images are always made this many at a time, so image i of a seed is the same whatever the count
+CHUNK = 64  # samples are always made this many at a time, so sample i of a seed is the same whatever the count
 WALK_STOPS, WALK_FRAMES = 5, 16
 GRID_SIDE, POINTS = 10, 2_000
+_CONDITIONS = 2  # the stream that orders them. Training reads 0 and 1
 
 
-class Inputs(NamedTuple):
-    """What makes one chunk of images."""
+class ChunkInputs(NamedTuple):
+    """What the generator makes one chunk of samples from."""
 
     z: Any
-    labels: Any  # class numbers, which an unconditional generator ignores
+    labels: Any  # as the data has them. An unconditional generator ignores them
     noise: Any  # the data of a key, for noise that the generator draws itself
 
 
 @dataclass(frozen=True)
 class Sampler:
-    draw: Repeated  # (seed, chunk, truncation) -> Inputs, whose labels follow the data's
-    generate: Repeated  # (*weights, z, labels, noise) -> examples, and whether they are finite
+    """Wherever a method takes `labels`, they are one for each sample, or a single row for all, or None to draw them."""
+
+    draw: Looped  # (seed, chunk, truncation) -> ChunkInputs, with classes drawn by their shares in the data
+    generate: Looped  # (*weights, z, labels, noise) -> examples, and whether they are finite
+    data: Summary
     is_conditional: bool
     weights: tuple[Any, ...] = ()
+    conditions: np.ndarray | None = None  # labels that are no classes are drawn from these
 
-    def inputs(self, seed: int, chunks: range, label: Any = None, truncation: float = 1.0) -> Iterator[Inputs]:
-        """Of these chunks of a seed's images. `label` is one for all, or one for each."""
+    @property
+    def takes_arrays(self) -> bool:
+        return self.is_conditional and self.data.condition is not None
+
+    def following(self, reference: Dataset) -> "Sampler":
+        """Returns a sampler that draws its conditions from the set that it is scored against, if that has them."""
+        theirs, ours = reference.summary.condition, self.data.condition
+        fits = theirs and ours and (theirs.shape, theirs.dtype) == (ours.shape, ours.dtype)
+        return replace(self, conditions=reference.labels) if fits else self
+
+    def inputs(self, seed: int, chunks: range, labels: Any = None, truncation: float = 1.0) -> Iterator[ChunkInputs]:
         drawn = self.draw((np.uint32(seed), np.int32(chunk), np.float32(truncation)) for chunk in chunks)
-        for index, (z, labels, noise) in enumerate(drawn):
-            yield Inputs(z, labels if label is None else _chunk(np.asarray(label, np.int32), index), noise)
+        for chunk, (z, own, noise) in zip(chunks, drawn, strict=True):
+            if labels is not None:
+                own = _chunk(labels, chunk - chunks.start)
+            elif self.takes_arrays:
+                own = self._drawn_conditions(seed, chunk)
+            yield ChunkInputs(z, own, noise)
 
-    def images(self, inputs: Iterable[Inputs]) -> Iterator[np.ndarray]:
-        for images, finite in self.generate(inputs, *self.weights):
+    def examples(self, inputs: Iterable[ChunkInputs]) -> Iterator[np.ndarray]:
+        for examples, finite in self.generate(inputs, *self.weights):
             if not finite:
                 raise Diverged("The generator's samples are not finite.")
-            yield images
+            yield examples
 
     def chunks(
-        self, count: int, seed: int, label: Any = None, truncation: float = 1.0, z: np.ndarray | None = None
+        self, count: int, seed: int, labels: Any = None, truncation: float = 1.0, z: np.ndarray | None = None
     ) -> Iterator[np.ndarray]:
-        """`count` uint8 images, a chunk at a time: a seed's, or those of the latents `z`."""
-        inputs = self.inputs(seed, range(math.ceil(count / CHUNK)), label, truncation)
+        """Yields `count` samples in the data's units, a chunk at a time: a seed's, or those of the latents `z`."""
+        inputs = self.inputs(seed, range(math.ceil(count / CHUNK)), labels, truncation)
         if z is not None:
             inputs = (found._replace(z=_chunk(z, index)) for index, found in enumerate(inputs))
-        for index, images in enumerate(self.images(inputs)):
-            yield images[: count - index * CHUNK]
+        return _first(count, self.examples(inputs))
 
-    def picture(self, dataset: Dataset) -> np.ndarray:
-        """From the same latents each time: a grid, with a class for each row if there are classes."""
-        if not dataset.summary.is_images:
-            return pictures.plot(np.concatenate(list(self.chunks(POINTS, 0))), dataset.some(POINTS))
-        return self.grid(dataset.summary)
+    def labels(self, count: int, seed: int, labels: Any = None) -> Iterator[np.ndarray]:
+        """Yields the labels of those samples."""
+        return _first(count, (found.labels for found in self.inputs(seed, range(math.ceil(count / CHUNK)), labels)))
 
-    def grid(self, data: Summary) -> np.ndarray:
-        classes = np.flatnonzero(data.class_counts)
-        labels = np.resize(classes, GRID_SIDE).repeat(GRID_SIDE) if self.is_conditional else None
-        return pictures.grid(np.concatenate(list(self.chunks(GRID_SIDE**2, 0, labels))))
+    def latents(self, count: int, seed: int) -> Iterator[np.ndarray]:
+        """Yields their latents."""
+        return _first(count, (found.z for found in self.inputs(seed, range(math.ceil(count / CHUNK)), np.zeros(1))))
 
-    def walk(self, count: int, seed: int, label: int | None, truncation: float) -> Iterator[np.ndarray]:
-        """Frames of `count` images, whose latents move in straight lines round a loop that starts at `chunks`."""
+    def walk(self, count: int, seed: int, labels: Any, truncation: float) -> Iterator[np.ndarray]:
+        """Yields frames of `count` images, whose latents move in straight lines round a loop from those of `chunks`."""
         size = math.ceil(count / CHUNK)
-        drawn = self.inputs(seed, range(WALK_STOPS * size), label, truncation)
-        stops = [list(islice(drawn, size)) for _ in range(WALK_STOPS)]
+        stops = [
+            list(self.inputs(seed, range(i * size, (i + 1) * size), labels, truncation)) for i in range(WALK_STOPS)
+        ]
         for starts, ends in zip(stops, [*stops[1:], stops[0]], strict=True):
             for t in np.arange(WALK_FRAMES, dtype=np.float32) / WALK_FRAMES:
                 trios = zip(stops[0], starts, ends, strict=True)
                 moved = [first._replace(z=(1 - t) * a.z + t * b.z) for first, a, b in trios]
-                yield np.concatenate(list(self.images(moved)))[:count]
+                yield np.concatenate(list(self.examples(moved)))[:count]
+
+    def picture(self, reals: np.ndarray | None = None) -> np.ndarray:
+        """Draws the run's progress, from the same latents each time. Vectors are plotted over the `reals`."""
+        if self.data.is_images:
+            labels = self._grid_labels()
+            count = GRID_SIDE**2 if labels is None else len(labels)
+            return pictures.picture(np.concatenate(list(self.chunks(count, 0, labels))), labels, GRID_SIDE)
+        labels = np.concatenate(list(self.labels(POINTS, 0))) if self.takes_arrays else None
+        return pictures.plot(np.concatenate(list(self.chunks(POINTS, 0))), reals, labels)
+
+    def _grid_labels(self) -> np.ndarray | None:
+        """Each row has one class, or one of the conditions in rising order. An image stands beside its sample."""
+        if not self.takes_arrays:
+            classes = np.flatnonzero(self.data.class_counts).astype(np.int32)
+            return np.resize(classes, GRID_SIDE).repeat(GRID_SIDE) if self.is_conditional else None
+        drawn = self._drawn_conditions(0, 0)
+        if drawn.ndim == 4:
+            return drawn[: GRID_SIDE**2 // 2]
+        rising = drawn[np.lexsort(drawn.reshape(CHUNK, -1).T[:8][::-1])]
+        return rising[np.linspace(0, CHUNK - 1, GRID_SIDE).round().astype(int)].repeat(GRID_SIDE, axis=0)
+
+    def _drawn_conditions(self, seed: int, chunk: int) -> np.ndarray:
+        require(
+            self.conditions is not None,
+            f"Each sample needs a label, which is {self.data.condition}, and there is none of the data's to draw.\n"
+            "Give --label, or label= in Python. To score, give data with such labels as --against.",
+        )
+        assert self.conditions is not None
+        places = range(chunk * CHUNK, (chunk + 1) * CHUNK)
+        return self.conditions[stream_rows(len(self.conditions), places, seed, _CONDITIONS)]
 
 
 def _chunk(array: np.ndarray, index: int) -> np.ndarray:
-    """Filled up by repeating it, as a single number is."""
-    return np.resize(array[index * CHUNK :][:CHUNK] if array.ndim else array, (CHUNK, *array.shape[1:]))
+    """Returns one chunk of the rows, filled up by repeating them."""
+    rows = array if len(array) == 1 else array[index * CHUNK : (index + 1) * CHUNK]
+    return np.resize(rows, (CHUNK, *array.shape[1:]))
+
+
+def _first(count: int, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    return (chunk[: count - index * CHUNK] for index, chunk in enumerate(chunks))

@@ -189,11 +189,12 @@ def _parser() -> argparse.ArgumentParser:
     example = "runs/quickstart --count 100 --seed 1 --out digits.png"
     sample = command("sample", _sample, "Make images with a run's generator.", example)
     sample.add_argument("run", type=Path, help="an export, or a run folder, whose experiment file this runs")
-    sample.add_argument("--count", type=int, default=100, metavar="N", help="how many images (default: 100)")
+    sample.add_argument("--count", type=int, metavar="N", help="how many (default: 100, or 10 for each of --label all)")
     sample.add_argument("--seed", type=int, default=0, metavar="S", help="which images (default: 0)")
     kinds = "a grid (.png), an array (.npz), a latent walk (.gif) or a folder of PNGs (default: samples.png)"
     sample.add_argument("--out", default="samples.png", metavar="PATH", help=kinds)
-    sample.add_argument("--label", metavar="L", help="a class's name or number, for a conditional run")
+    label = "of a conditional run: a class, all for a row of each, numbers such as 0.5,1, a picture, or an .npy of many"
+    sample.add_argument("--label", metavar="L", help=label)
     checkpoints = "last (the default), best by the scores in training, or the step of a checkpoint or a snapshot"
     sample.add_argument("--checkpoint", default="last", metavar="WHICH", help=checkpoints)
     raw = "use the generator's own weights, and not their average (EMA)"
@@ -235,7 +236,7 @@ def _parser() -> argparse.ArgumentParser:
 
     data = command("data", _data, "Report what the trainer would see.", "~/photos image_size=64 --out preview.png")
     data.add_argument("source", help="a name, tfds:NAME, or the path of a folder, an archive or an array")
-    settings = "split, image_size, channels, layout, value_range or skip_unreadable"
+    settings = "split, image_size, channels, layout, value_range, label_type or skip_unreadable"
     data.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE", help=settings)
     data.add_argument("--out", type=Path, metavar="PATH", help="a preview (.png), or the whole set (.npz)")
     return parser

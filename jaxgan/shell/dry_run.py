@@ -21,9 +21,7 @@ def dry_run(name: str, workdir: Path | None, overrides: Sequence[str], allow_cod
     loaded, dataset, folder = prepared(name, workdir, overrides, trust)
     with loaded.modules():
         say(start.headline(dataset, folder.path))
-        before = start.examined(loaded.experiment, dataset, folder)
-        experiment = resume.with_kept_settings(loaded.experiment, before)
-        start.check_can_work(experiment, before)
+        experiment, before = start.checked(loaded.experiment, dataset, folder)
         if before:
             resume.code_changes(
                 folder, stored_run.latest_source(folder), code_of(loaded, folder, allow_code_change, trust)
@@ -39,6 +37,5 @@ def dry_run(name: str, workdir: Path | None, overrides: Sequence[str], allow_cod
                 say(f"  {jax.tree_util.keystr(key, simple=True, separator='.')}  {'x'.join(map(str, leaf.shape))}")
         jax.eval_shape(lambda state: transferred(experiment, dataset.summary, state)[0], state)
         Stepper(experiment, dataset).check(state)
-        Inference(experiment, dataset.summary).check()
-        if not before:
-            checks.check_labels_are_used(experiment, dataset, state)
+        inference = Inference.for_training(experiment, dataset, state, None)
+        checks.check_traced(experiment, dataset, inference, state, is_new=not before)

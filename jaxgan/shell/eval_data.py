@@ -10,7 +10,8 @@ from jaxgan.data.source import Pictures
 from jaxgan.data.spec import DataSpec
 from jaxgan.errors import InputError, require
 from jaxgan.run.folder import DATA_SETTINGS
-from jaxgan.sampling.run import Generator, Run
+from jaxgan.sampling.generator import TrainedGenerator
+from jaxgan.sampling.run import Run
 from jaxgan.shell.overrides import apply
 
 _BOTH = ("image_size", "channels", "skip_unreadable")
@@ -52,13 +53,13 @@ def read_reference(against: Any, samples: Summary, split: str | None, reading: d
     return reference
 
 
-def read_run_data(run: Generator, against: Any, split: str | None, reading: dict[str, str]) -> Dataset:
+def read_run_data(run: TrainedGenerator, against: Any, split: str | None, reading: dict[str, str]) -> Dataset:
     for key in reading:
         require(not key.startswith(("image_size", "source")), f"{key} does not apply to the samples of a run.")
     spec = run.experiment if isinstance(run, Run) else _recorded_spec(run)
     if against is not None:
         channels = {} if spec.channels is None else {"channels": str(spec.channels)}
-        return read_reference(against, run._data, split, channels | reading)
+        return read_reference(against, run.data, split, channels | reading)
     require(not reading, f"{', '.join(reading)} would change the run's own data. Name that data with --against.")
     require(spec.data, f"An export does not say where its data is. Name the data of {run.path} with --against.")
     try:
@@ -67,14 +68,14 @@ def read_run_data(run: Generator, against: Any, split: str | None, reading: dict
         cause = str(error).splitlines()[0]
         raise InputError(f"{cause}\nName the data that {run.path} was trained on with --against.") from error
     require(
-        data.summary.fingerprint == run._data.fingerprint,
-        f"{run.path} was trained on ({run._data}), which has changed since.\nName a reference with --against.",
+        data.summary.fingerprint == run.data.fingerprint,
+        f"{run.path} was trained on ({run.data}), which has changed since.\nName a reference with --against.",
     )
     return data if split is None else spec.reference(split, data.summary)
 
 
-def _recorded_spec(export: Generator) -> DataSpec:
-    settings = {"data": export._data_path or ""} | export.settings
+def _recorded_spec(export: TrainedGenerator) -> DataSpec:
+    settings = {"data": export.data_path or ""} | export.settings
     recorded = {name: settings[name] for name in DATA_SETTINGS if name in settings}
     recorded.update({name: tuple(value) for name, value in recorded.items() if isinstance(value, list)})
     return DataSpec(**recorded)

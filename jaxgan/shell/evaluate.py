@@ -14,11 +14,13 @@ from jaxgan.data import named
 from jaxgan.data.dataset import Dataset
 from jaxgan.errors import require, suggest
 from jaxgan.metrics import Evaluation, Score
-from jaxgan.sampling.export import is_export
-from jaxgan.sampling.run import MOST_SAMPLES, Generator, Run
+from jaxgan.run.frozen_weights import check_unseen
+from jaxgan.sampling.generator import MAX_SAMPLES, TrainedGenerator
+from jaxgan.sampling.run import Run
 from jaxgan.shell.api import load
 from jaxgan.shell.eval_data import READING, read_as_stored, read_reference, read_run_data
 from jaxgan.shell.overrides import apply, split
+from jaxgan.system import outputs
 from jaxgan.system.console import say
 
 COUNT = 10_000
@@ -80,8 +82,8 @@ def evaluate(
         source = load(source, checkpoint=which, allow_code_change=allow_code_change, trust=trust)
     else:
         require(checkpoint is None, "A checkpoint can be chosen only in a run's folder.")
-    run = source if isinstance(source, Generator) else None
-    with run._modules() if run else nullcontext():
+    run = source if isinstance(source, TrainedGenerator) else None
+    with run.context() if run else nullcontext():
         evaluation = _chosen(run, against, features, metrics)
         samples = run or read_as_stored(source, reading)
         usual = len(samples) if isinstance(samples, Dataset) else max(COUNT, evaluation.count or 0)
@@ -90,7 +92,7 @@ def evaluate(
         words = [f"{key}={text}" for key, text in given.items()]
         evaluation = apply(evaluation, [word for word in words if not word.startswith("features.")], {})
         reference = _reference(samples, against, evaluation, reading)
-        if not evaluation.suits(reference):
+        if not evaluation.has_features_for(reference):
             evaluation = replace(evaluation, features=kinds.Inception())
         evaluation = apply(evaluation, [word for word in words if word.startswith("features.")], {})
         return _scores(samples, reference, evaluation)
@@ -99,16 +101,10 @@ def evaluate(
 def _is_run_folder(source: Any) -> bool:
     if not isinstance(source, str | Path) or (isinstance(source, str) and named.is_name(source)):
         return False
-    path = Path(source).expanduser()
-    # Read as data, a run's folder would give its grids of samples.
-    return (
-        is_export(path)
-        or (path / "checkpoints").is_dir()
-        or ((path / "config.json").is_file() and (path / "source").is_dir())
-    )
+    return outputs.is_run_or_export(Path(source).expanduser())  # read as data, a run would give its grids of samples
 
 
-def _chosen(run: Generator | None, against: Any, features: Any, metrics: Any) -> Evaluation:
+def _chosen(run: TrainedGenerator | None, against: Any, features: Any, metrics: Any) -> Evaluation:
     """What was asked for. The rest is as in the run's training, unless other features make it another protocol."""
     trained = (isinstance(run, Run) and run.experiment.evaluation) or Evaluation()
     evaluation = trained if features is None else Evaluation()
@@ -137,8 +133,10 @@ def _named(kind: str, name: str, known: dict[str, Any]) -> Any:
     return known[name]
 
 
-def _reference(samples: Generator | Dataset, against: Any, evaluation: Evaluation, reading: dict[str, str]) -> Dataset:
-    if isinstance(samples, Generator):
+def _reference(
+    samples: TrainedGenerator | Dataset, against: Any, evaluation: Evaluation, reading: dict[str, str]
+) -> Dataset:
+    if isinstance(samples, TrainedGenerator):
         return read_run_data(samples, against, evaluation.split, reading)
     if against is None:
         require(not evaluation.needs_reference, f"Name the real data to compare {samples.name} with: --against DATA.")
@@ -148,22 +146,27 @@ def _reference(samples: Generator | Dataset, against: Any, evaluation: Evaluatio
     return read_reference(against, samples.summary, evaluation.split, reading)
 
 
-def _scores(samples: Generator | Dataset, reference: Dataset, evaluation: Evaluation) -> dict[str, Score]:
+def _scores(samples: TrainedGenerator | Dataset, reference: Dataset, evaluation: Evaluation) -> dict[str, Score]:
     count, seed = evaluation.count or COUNT, evaluation.seed
-    if isinstance(samples, Generator):
-        most, chunks, name = MOST_SAMPLES, samples._chunks(count, seed), f"{samples.path}, step {samples.step}"
+    if isinstance(samples, TrainedGenerator):
+        most, chunks, name = (
+            MAX_SAMPLES,
+            samples.chunks(count, seed, reference=reference),
+            f"{samples.path}, step {samples.step}",
+        )
     else:
         most, chunks, name = len(samples), _some(samples, count, seed), str(samples)
     require(count <= most, f"count is {count:,}, and the source has at most {most:,} samples.")
     say(f"Source: {name}")
     if evaluation.needs_reference:
         say(f"Reference: {reference}")
-    return evaluation.scorer(reference)(chunks)
+    scorer = evaluation.scorer(reference)
+    check_unseen(scorer, samples.frozen_hashes if isinstance(samples, TrainedGenerator) else [])
+    return scorer(chunks)
 
 
 def _some(data: Dataset, count: int, seed: int) -> Iterator[np.ndarray]:
-    """Chosen at random, since the first of a set may all be of one class."""
-    rows = np.sort(np.random.RandomState(seed).permutation(len(data))[:count])
+    rows = data.some_rows(count, seed)
     return (data.examples[rows[first : first + 256]] for first in range(0, count, 256))
 
 

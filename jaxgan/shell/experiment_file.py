@@ -19,8 +19,8 @@ from jaxgan.errors import InputError, require
 from jaxgan.run.experiment import Experiment
 from jaxgan.run.folder import NOT_TRAINING
 from jaxgan.run.migrations import BUNDLED
-from jaxgan.run.source import MANIFEST, Source
-from jaxgan.sampling.run import Context
+from jaxgan.run.source import MANIFEST, SourceCode
+from jaxgan.sampling.generator import Context
 from jaxgan.shell.modules import Modules
 from jaxgan.shell.overrides import apply
 
@@ -30,7 +30,7 @@ MOST_FILES = 100  # that a run keeps beside its modules. Together they take at m
 
 class Loaded(NamedTuple):
     experiment: Experiment
-    source: Callable[[], Source]  # which grows as tracing imports modules and opens files
+    source: Callable[[], SourceCode]  # which grows as tracing imports modules and opens files
     modules: Context
     code: Fingerprint
 
@@ -38,8 +38,8 @@ class Loaded(NamedTuple):
 class ExperimentFile:
     """Runs once, so that an edit changes none of the experiments that are later made from it."""
 
-    def __init__(self, given: Path | Source) -> None:
-        if isinstance(given, Source):
+    def __init__(self, given: Path | SourceCode) -> None:
+        if isinstance(given, SourceCode):
             root, manifest = _unpacked(given, Path(tempfile.mkdtemp(prefix="jaxgan-")).resolve()), given.manifest
             modules = Modules(None, {name: root / place for name, place in manifest["modules"].items()})
             weakref.finalize(modules, shutil.rmtree, root, ignore_errors=True)
@@ -47,7 +47,7 @@ class ExperimentFile:
             path, cwd = root / given.entry, manifest["cwd"] and root / manifest["cwd"]
         else:
             modules, path, cwd = Modules(given.parent), given, None
-        self._modules, self._stored = modules, given if isinstance(given, Source) else None
+        self._modules, self._stored = modules, given if isinstance(given, SourceCode) else None
         modules.add(ENTRY, path)
         with modules(afresh=True), chdir(cwd) if cwd else nullcontext():
             self._names = vars(importlib.import_module(ENTRY))
@@ -66,7 +66,7 @@ class ExperimentFile:
             experiment = apply(replace(experiment, **settings) if settings else experiment, overrides, self._names)
             code = fingerprint(experiment, NOT_TRAINING)  # now, before tracing can fill a cache that the code keeps
 
-        def source() -> Source:
+        def source() -> SourceCode:
             later = small_files(self._modules, self._modules.opened.keys() - self._on_import)
             for path, content in later.items():
                 require(self._files.setdefault(path, content) == content, f"{path} was edited during training.")
@@ -77,7 +77,7 @@ class ExperimentFile:
         return Loaded(experiment, source, self._modules, code)
 
 
-def execute_stored(source: Source, run: Path) -> ExperimentFile:
+def execute_stored(source: SourceCode, run: Path) -> ExperimentFile:
     try:
         return ExperimentFile(source)
     except (FileNotFoundError, ModuleNotFoundError) as error:
@@ -111,7 +111,7 @@ def small_files(modules: Modules, paths: Iterable[Path]) -> dict[Path, bytes]:
     return kept
 
 
-def collected(modules: Modules, entry: Path, opened: dict[Path, bytes]) -> Source:
+def collected(modules: Modules, entry: Path, opened: dict[Path, bytes]) -> SourceCode:
     """The files keep their places relative to one another, so that one can still find another by its path."""
     own = {name: place for name, place in modules.places.items() if not _is_bundled(name)}
     cwd = [Path.cwd()] if any(modules.opened.values()) else []
@@ -123,10 +123,10 @@ def collected(modules: Modules, entry: Path, opened: dict[Path, bytes]) -> Sourc
     places = {name: names[place] for name, place in sorted(modules.places.items()) if name != ENTRY}
     manifest = {"modules": places, "cwd": names[cwd[0]] if cwd else None}
     files = {names[path]: content for path, content in (opened | modules.contents).items()}
-    return Source(names[entry], files | {MANIFEST: json.dumps(manifest, indent=2).encode()}, origin=str(root))
+    return SourceCode(names[entry], files | {MANIFEST: json.dumps(manifest, indent=2).encode()}, origin=str(root))
 
 
-def _unpacked(source: Source, root: Path) -> Path:
+def _unpacked(source: SourceCode, root: Path) -> Path:
     """The stored files, among links to whatever else still lies where they came from, such as large data."""
     for name, content in source.files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)

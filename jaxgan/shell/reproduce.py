@@ -11,12 +11,13 @@ import filelock
 import numpy as np
 
 from jaxgan.config.description import describe, differences
+from jaxgan.data.dataset import Summary
 from jaxgan.errors import Diverged, InputError, require, suggest
 from jaxgan.experiments.papers import Numbers, Part, Trial
 from jaxgan.experiments.papers._table import markdown
 from jaxgan.plots import figures
 from jaxgan.run.experiment import WATCHING, Experiment
-from jaxgan.run.folder import RunFolder, summarise, summary_of
+from jaxgan.run.folder import RunFolder, summarise
 from jaxgan.shell import bundled
 from jaxgan.shell.api import train
 from jaxgan.shell.experiment_file import ExperimentFile, Loaded
@@ -158,7 +159,7 @@ def _measure(part: Part, trials: list[Trial]) -> Numbers:
 def _provenance(trial: Trial, plan: _Plan) -> dict[str, Any]:
     """Returns what the paper's table records about one run."""
     config = RunFolder(trial.path).read_config()
-    data = summary_of(config)
+    data = Summary.from_json(config["data"])
     return {
         "name": trial.path.name,
         "experiment": plan.name,

@@ -6,59 +6,109 @@ from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
-from jaxgan.errors import require
+from jaxgan.data.dataset import Condition
+from jaxgan.data.decode import decode_all, with_channels
+from jaxgan.errors import InputError, require
 from jaxgan.plots import pictures
-from jaxgan.sampling.run import MOST_SAMPLES, Generator, Label
+from jaxgan.sampling.generator import MAX_SAMPLES, TrainedGenerator
+from jaxgan.sampling.labels import means_all
 from jaxgan.system import files, outputs
 from jaxgan.system.console import say
 
-MOST = {".png": 10_000, ".gif": 1_024, ".npz": 1_000_000, "": MOST_SAMPLES}
+MAX_COUNTS = {".png": 10_000, ".gif": 1_024, ".npz": 1_000_000, "": MAX_SAMPLES}
+COUNT, PER_CLASS = 100, 10
 
 
 def save_samples(
-    open_run: Callable[[], Generator], out: str, count: int, seed: int, label: Label, truncation: float
+    open_run: Callable[[], TrainedGenerator], out: str, count: int | None, seed: int, label: Any, truncation: float
 ) -> None:
     path = outputs.local_path(out)
     is_folder = out.endswith("/") or path.is_dir() or not path.suffix[1:2].isalpha()
     kind = "" if is_folder else path.suffix.lower()
-    require(kind in MOST, f"Cannot write a {kind} file. Name a .png, .npz or .gif file, or a folder ending in /.")
-    require(count <= MOST[kind], f"A {kind or 'folder'} takes at most {MOST[kind]:,} images, not {count:,}.")
+    require(kind in MAX_COUNTS, f"Cannot write a {kind} file. Name a .png, .npz or .gif file, or a folder ending in /.")
+    _check_count(count or 0, kind)
     # Left among the new ones, old pictures would be scored with them.
     require(not (is_folder and any(path.glob("*"))), f"{path} is not empty. Name a new folder.")
 
-    run = open_run()
-    require(run._data.is_images or kind in (".png", ".npz"), f"{run.path} makes vectors. Name a .png or .npz file.")
-    outputs.check_is_outside(path, run._data_path)
+    run, columns = open_run(), None
+    data = run.data
+    require(data.is_images or kind in (".png", ".npz"), f"{run.path} makes {data.kind}. Name a .png or .npz file.")
+    outputs.check_is_outside(path, run.data_path)
+    if run.is_conditional and means_all(label, data):
+        classes = int(np.count_nonzero(data.class_counts))
+        columns = PER_CLASS if count is None else -(-count // classes)
+        count = columns * classes
+    elif run.is_conditional and label and outputs.local_path(label).suffix[1:2].isalpha() and label not in data.classes:
+        label = _read_labels(label, data.condition)
+        is_one = data.condition and label.shape in (data.condition.shape, data.condition.shape[:-1])
+        count = len(label) if count is None and label.ndim and not is_one else count
+    count = COUNT if count is None else count
+    _check_count(count, kind)
+
     with nullcontext() if is_folder else outputs.output(path, "sample"):
         if kind == ".png":
-            pictures.save_png(pictures.picture(run.sample(count, seed, label, truncation)), path)
+            examples = run.sample(count, seed, label, truncation)
+            labels = run.labels(count, seed, label) if run.sampler.takes_arrays else None
+            pictures.save_png(pictures.picture(examples, labels, columns), path)
         elif kind == ".gif":
-            pictures.save_gif(map(pictures.grid, run._walk(count, seed, label, truncation)), path)
+            frames = run.walk(count, seed, label, truncation)
+            pictures.save_gif((pictures.grid(frame, columns) for frame in frames), path)
         else:
-            examples = (example for chunk in run._chunks(count, seed, label, truncation) for example in chunk)
-            with tqdm(examples, total=count, unit="image", disable=None, delay=2) as progress:
+            each = chain.from_iterable(run.chunks(count, seed, label, truncation))
+            with tqdm(each, total=count, unit="image", disable=None, delay=2) as progress:
+                arrays = {data.kind: iter(progress)}
+                if kind == ".npz" and run.is_conditional:
+                    arrays["labels"] = chain.from_iterable(run.label_chunks(count, seed, label))
                 if kind == ".npz":
-                    _save_array(iter(progress), count, "images" if run._data.is_images else "vectors", path)
+                    _save_arrays(arrays, count, run.classes, path)
                 else:
-                    _save_each(iter(progress), path)
+                    _save_each(arrays[data.kind], path)
     say(f"Wrote {count:,} samples from step {run.step} to {path}")
 
 
-def _save_array(examples: Iterator[np.ndarray], count: int, name: str, path: Path) -> None:
-    """An .npz, written as it is made, so that it may be larger than the memory."""
-    first = next(examples)
-    with files.replacing(path) as file:
-        needed, free = count * first.nbytes, shutil.disk_usage(path.parent).free
-        require(needed < free, f"{path} would take {needed / 1e9:.1f} GB, and its disk has {free / 1e9:.1f} free.")
-        with zipfile.ZipFile(file, "w") as archive, archive.open(f"{name}.npy", "w", force_zip64=True) as array:
-            header = np.lib.format.header_data_from_array_1_0(np.ascontiguousarray(first))
-            np.lib.format.write_array_header_1_0(array, header | {"shape": (count, *first.shape)})
-            for example in chain([first], examples):
-                array.write(example.tobytes())
+def _check_count(count: int, kind: str) -> None:
+    require(
+        count <= MAX_COUNTS[kind], f"A {kind or 'folder'} takes at most {MAX_COUNTS[kind]:,} images, not {count:,}."
+    )
+
+
+def _read_labels(given: str, condition: Condition | None) -> Any:
+    """Reads an .npy of labels, or one picture, which is cropped and resized as training's were."""
+    path = outputs.local_path(given)
+    if path.suffix.lower() == ".npy":
+        try:
+            return np.load(path, "r")
+        except (OSError, ValueError, EOFError) as error:
+            raise InputError(f"Cannot read {path} as an array ({error}).") from error
+    if condition is None or condition.dtype != "uint8":
+        return np.asarray(given)  # no label of this run, as the sampler will say
+    height, width, channels = condition.shape
+    (found,) = decode_all([str(path)], (height, width))
+    if isinstance(found, str):
+        raise InputError(f"Cannot read {path} ({found}).")
+    return np.frombuffer(with_channels(found.pixels, (height, width), channels), np.uint8).reshape(condition.shape)
+
+
+def _save_arrays(arrays: dict[str, Iterator[np.ndarray]], count: int, classes: tuple[str, ...], path: Path) -> None:
+    """Writes an .npz row by row, so that it may be larger than the memory."""
+    with files.replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, rows in arrays.items():
+            first = np.array(next(rows), order="C")
+            needed, free = count * first.nbytes, shutil.disk_usage(path.parent).free
+            require(needed < free, f"{path} would take {needed / 1e9:.1f} GB, and its disk has {free / 1e9:.1f} free.")
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as array:
+                header = np.lib.format.header_data_from_array_1_0(first)
+                np.lib.format.write_array_header_1_0(array, header | {"shape": (count, *first.shape)})
+                for row in chain([first], rows):
+                    array.write(row.tobytes())
+        if classes:
+            with archive.open("classes.npy", "w") as array:
+                np.save(array, np.array(classes))
 
 
 def _save_each(images: Iterator[np.ndarray], folder: Path) -> None:

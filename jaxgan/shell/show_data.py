@@ -41,9 +41,11 @@ def show_data(source: str, out: Path | None, overrides: Sequence[str]) -> None:
         if kind == ".png":
             pictures.save_png(pictures.picture(dataset.some(100 if summary.is_images else 5_000)), out)
         else:
-            named: dict[str, Any] = {"images" if summary.is_images else "vectors": dataset.examples}
+            named: dict[str, Any] = {summary.kind: dataset.examples}
             if dataset.labels is not None:
-                named |= {"labels": dataset.labels, "classes": np.array(dataset.classes)}
+                named["labels"] = dataset.labels
+            if dataset.classes:
+                named["classes"] = np.array(dataset.classes)
             with files.replacing(out) as file:
                 np.savez(file, **named)
     say(f"Wrote {out}")

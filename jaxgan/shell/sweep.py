@@ -19,7 +19,7 @@ from jaxgan.config.fingerprint import Fingerprint
 from jaxgan.errors import Diverged, InputError, require
 from jaxgan.run.experiment import WATCHING
 from jaxgan.run.folder import DATA_SETTINGS, RunFolder, summarise
-from jaxgan.run.source import Source
+from jaxgan.run.source import SourceCode
 from jaxgan.shell import bundled, stored_run
 from jaxgan.shell.api import code_of, fit
 from jaxgan.shell.experiment_file import ExperimentFile, Loaded
@@ -151,13 +151,13 @@ def _check(runs: list[_Planned], workdir: Path, allow_code_change: bool, trust: 
             try:
                 with run.loaded.modules():
                     dataset = dataset or experiment.load_data()
-                    if before := start.examined(experiment, dataset, folder):
+                    if before := resume.config_of_this_run(folder, experiment, dataset.summary):
                         code = code_of(run.loaded, folder, allow_code_change, trust)
                         resume.code_changes(folder, stored_run.latest_source(folder), code)
                     unseeded = repr([bool(before), [entry[:2] for entry in run.settings if entry.path != "seed"]])
                     if unseeded not in checked:  # these checks are slow, and hold for every seed
                         checked.add(unseeded)
-                        start.check_can_work(experiment, before)
+                        start.checked(experiment, dataset, folder)
                         check_split(experiment.batch_size, jax.device_count(), experiment.microbatches)
                         if experiment.evaluation and experiment.evaluation.split:
                             experiment.reference(experiment.evaluation.split, dataset.summary)
@@ -177,7 +177,7 @@ def _code(runs: list[_Planned], workdir: Path, may_change: bool) -> Fingerprint:
     return {key: value for key, value in planned.items() if not (may_change and key.startswith(fingerprint.FILE))} | now
 
 
-def _as_planned(loaded: Loaded, planned: Fingerprint, workdir: Path, may_change: bool) -> Source:
+def _as_planned(loaded: Loaded, planned: Fingerprint, workdir: Path, may_change: bool) -> SourceCode:
     """Returns a run's source as it starts, after checking that its code is still what the sweep planned."""
     source = loaded.source()
     _check_is_planned(planned, source.code, workdir, may_change)

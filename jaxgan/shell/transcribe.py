@@ -18,7 +18,7 @@ from jaxgan.config.settings import children, is_dataclass, is_function, is_plain
 from jaxgan.config.syntax import check_is_as_run, text_of
 from jaxgan.run.experiment import PACING, Experiment
 from jaxgan.run.folder import NOT_TRAINING
-from jaxgan.run.source import TRANSCRIPT, Source
+from jaxgan.run.source import TRANSCRIPT, SourceCode
 from jaxgan.shell.experiment_file import ENTRY, Loaded, collected, small_files
 from jaxgan.shell.modules import Modules
 from jaxgan.system.console import warn
@@ -58,11 +58,11 @@ class Transcript:
             self._write(part)
         self.can_sample = not self._nameless
         # Without the pacing, so that more steps are no change of source.
-        usual = {name: children(experiment)[name].default for name in PACING}
+        usual = {name: children(experiment)[name].default for name in (*PACING, "callbacks")}
         data = experiment.data if isinstance(experiment.data, str) else IN_MEMORY
         self._body = self._write(replace(experiment, {"data": data, **usual}))
 
-    def source(self) -> Source:
+    def source(self) -> SourceCode:
         imports = "".join(f"import {module}\n" for module in sorted(self._modules))
         modules, text = Modules(None), _FILE.format(imports=imports, body=self._body).encode()
         if _SCRIPT in self._modules:

@@ -87,7 +87,7 @@ def _read(name: str, path: Path, planned: dict[str, Any] | None, wanted: Callabl
     settings = config["settings"] | {"steps": max(config["settings"]["steps"], (planned or {}).get("steps", 0))}
     curves, excluded, source = logs.Curves(wanted).read(path / logs.NAME), None, config["source"]
     last = curves.last
-    is_scored = any(map(logs.is_score, last)) or not Scoreboard(folder).eras or folder.grid(last["step"]).exists()
+    is_scored = any(map(logs.is_score, last)) or not Scoreboard(folder).periods or folder.grid(last["step"]).exists()
     if divergence and divergence["step"] <= settings["steps"]:
         excluded = f"diverged at step {divergence['step']:,}"
     elif last["step"] != settings["steps"] or not is_scored:

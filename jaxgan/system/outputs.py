@@ -34,6 +34,12 @@ def is_our_folder(folder: Path) -> bool:
     return marks_our_folder(names, lambda name: (folder / name).read_bytes() if (folder / name).is_file() else b"")
 
 
+def is_run_or_export(folder: Path) -> bool:
+    """Is true of a damaged run too, so that opening it can name the damage."""
+    has_config = (folder / "config.json").is_file() and (folder / "source").is_dir()
+    return has_config or (folder / "checkpoints").is_dir() or (folder / "export.json").is_file()
+
+
 def check_is_outside(path: Path, data: str | Path | None) -> None:
     """A run's folder inside the data is outside it, since it is never read."""
     if data is not None and path.resolve().is_relative_to(data := Path(data).expanduser().resolve()):

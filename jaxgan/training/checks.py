@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -17,15 +16,18 @@ from jaxgan.config.settings import build, has_schedule
 from jaxgan.data.dataset import Dataset
 from jaxgan.data.folders import STRAY
 from jaxgan.errors import InputError, require
-from jaxgan.game.apply import forward
-from jaxgan.game.checks import check_game
-from jaxgan.game.objective import forward_pass, with_key
+from jaxgan.game.apply import apply
+from jaxgan.game.auxiliary import Classification
+from jaxgan.game.checks import check_game, has_batch_norm
+from jaxgan.game.objective import Networks, Update
 from jaxgan.game.optimizers import rate_argument, rate_schedule
 from jaxgan.game.phases import PLAYERS, Phase
-from jaxgan.game.players import Batch, State
+from jaxgan.game.state import Batch, State
 from jaxgan.game.step import draw_inputs
 from jaxgan.run.experiment import Experiment
+from jaxgan.sampling.inference import Inference
 from jaxgan.shard import Shard
+from jaxgan.system.console import warn
 
 _PROBES, _LATER = 1_000, np.geomspace(1, 2**30, 64).astype(int)
 _ROUNDING = 2e-7  # of its largest value, is what float32 may leave of a rate that has reached 0
@@ -34,6 +36,7 @@ _ROUNDING = 2e-7  # of its largest value, is what float32 may leave of a rate th
 def check_settings(experiment: Experiment) -> None:
     """What can be told without the data."""
     check_game(experiment)
+    build((experiment.generator.network, experiment.latent, experiment.pixels))  # sampling has no step for a schedule
     check_terms_are_used(experiment)
     check_rates(experiment)
 
@@ -100,51 +103,66 @@ def _rates(experiment: Experiment, player: str, steps: Any) -> np.ndarray:
     return rates(np.fromiter(accumulate(each, initial=0), np.int32)[steps])
 
 
+def check_traced(experiment: Experiment, dataset: Dataset, inference: Inference, state: State, is_new: bool) -> None:
+    """What takes a trace of the networks to tell. The state's shapes are enough."""
+    inference.check()
+    if experiment.microbatches > 1 and has_batch_norm([state.generator, state.discriminator]):
+        size = experiment.batch_size // experiment.microbatches
+        warn(f"Batch normalisation sees one microbatch at a time, of {size} examples.")
+    if is_new:
+        check_labels_are_used(experiment, dataset, state)
+
+
 def check_labels_are_used(experiment: Experiment, dataset: Dataset, state: State) -> None:
-    """The generator must read the labels, and something must hold it to them. The state's shapes are enough."""
+    """The generator must read the labels, and something must hold it to them."""
     for note in dataset.notes if experiment.conditional is None else ():
         require(
             not note.endswith(STRAY), f"{dataset.name}: {note}\nMove it into one or away, or set conditional=False."
         )
-    classes = len(dataset.classes)
-    if not experiment.is_conditional(classes):
+    if not experiment.is_conditional(dataset.summary):
         return
-    real = jax.ShapeDtypeStruct((experiment.batch_size, *dataset.summary.shape), jnp.float32)
-    one_hot, key = jax.ShapeDtypeStruct((experiment.batch_size, classes), jnp.float32), jax.random.key(0)
+    for player in PLAYERS:
+        for name, term in getattr(experiment, player).terms.items():
+            require(
+                dataset.classes or not isinstance(term, Classification),
+                f"The {player}'s term {name} takes classes, and each label is {dataset.summary.condition}.",
+            )
+    key, blank = jax.random.key(0), jax.eval_shape(lambda: experiment.blank_batch(dataset.summary))
 
-    def network(player: str) -> Callable[..., Any]:
-        def output(labels: Array, state: State, real: Array) -> Any:
-            game, held = build(experiment, state.step), getattr(state, player)
-            z = jax.vmap(game.latent)(Shard().keys(key, len(real)))
-            inputs = (z, labels, real.shape[1:]) if player == "generator" else (real, labels)
-            return forward(getattr(game, player).network, held.params, held.stats, *inputs, True, key=key)[0]
+    def samples(labels: Array, state: State, real: Array) -> Any:
+        game = build(experiment, state.step)
+        z = draw_inputs(game, Batch(real), key, Shard()).z
+        return apply(game.generator.network, state.generator.weights, z, labels, real.shape[1:], True, key=key)[0]
 
-        return output
-
-    def terms(labels: Array, state: State, real: Array) -> Any:
-        game, values = build(experiment, state.step), []
-        inputs = draw_inputs(game, Batch(real, jnp.zeros(labels.shape)), key, Shard())
+    def verdicts(labels: Array, state: State, real: Array) -> Any:
+        game, phase, found = build(experiment, state.step), Phase(generator=True, discriminator=True), []
+        inputs = draw_inputs(game, Batch(real, labels), key, Shard())
         for player in PLAYERS:
-            held, phase = getattr(state, player), Phase(generator=True, discriminator=True)
-            record = forward_pass(held.params, player, game, phase, state, inputs, key, Shard())[0]
-            record = with_key(replace(record, labels=labels), key)
+            held = getattr(state, player)
+            networks = Networks(Update(player, game, phase, state, inputs, key, Shard()), held.params)
+            compared, _ = networks.forward(inputs.batch)
+            # Labels that reach the discriminator only inside the fakes hold the generator to nothing.
+            record = networks.judge(compared._replace(fake=jnp.zeros(compared.fake.shape)))[0](key)
+            found += [record.real_outputs, record.fake_outputs]
             for name, term in getattr(game, player).terms.items():
-                values.append(term(record, held.terms[name]) if name in held.terms else term(record))
-        return values
+                found.append(term(record, held.terms[name]) if name in held.terms else term(record))
+        return found
 
     remedy = "Use them, as networks.with_labels does, or set conditional=False."
     require(
-        _reads_first(network("generator"), one_hot, state, real),
+        _reads_first(samples, blank.labels, state, blank.real),
         f"The run is conditional, and the generator ignores its labels. {remedy}",
     )
+    # In a paired task, a term that compares each fake with its own real holds the generator to its condition.
+    has_pairs = dataset.summary.condition and experiment.generator.terms
     require(
-        any(_reads_first(function, one_hot, state, real) for function in (network("discriminator"), terms)),
+        has_pairs or _reads_first(verdicts, blank.labels, state, blank.real),
         f"The run is conditional, and the discriminator and every term ignore the labels. {remedy}",
     )
 
 
 def _reads_first(function: Callable[..., Any], *arguments: Any) -> bool:
-    """Whether any output is computed from the first argument."""
+    """Says whether any output is computed from the first argument."""
     traced = jax.make_jaxpr(function)(*arguments).jaxpr
     reached = {traced.invars[0]}
 

@@ -1,40 +1,41 @@
-"""Fewer passes over large dense kernels on CPU, where a small batch leaves a step bound by memory.
+"""A rewrite of the traced gradient, for CPUs, that passes fewer times over large dense kernels.
 
-Together these save a fifth of a step of tfgan_mnist. They change results only by rounding. Products inside
-a loop or a nested jit, as with microbatches, are left as they are.
+A small batch leaves such a step bound by memory, and the rewrite saves a fifth of a step of tfgan_mnist. It changes
+results only by rounding. Products inside a loop or a nested jit, as with microbatches, are left as they are.
 """
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import Array, lax
-from jax.extend.core import ClosedJaxpr, JaxprEqn, jaxpr_as_fun
 
-from jaxgan.game.players import State, Tree
+from jaxgan.game.state import State
 
 LARGE = 2**20  # numbers in a kernel that no core's own cache holds
 
 
-def norm(gradient: Tree) -> Array:
-    if jax.default_backend() == "cpu":  # or XLA would store the squares, to share them with Adam
-        gradient = jax.tree.map(jnp.ravel, gradient)
-    return optax.tree.norm(gradient)
-
-
-def for_this_backend(differentiate: Callable[[], Any], state: State) -> Any:
-    """What `differentiate` returns."""
+def tuning_for(state: State) -> Callable[[Callable[[], Any]], Any]:
+    """Returns `train_step`'s argument `differentiate` for this back end."""
     if jax.default_backend() != "cpu":
-        return differentiate()
-    if any(map(_is_large, jax.tree.leaves([state.generator.params, state.discriminator.params]))):
-        traced, like = jax.make_jaxpr(differentiate, return_shape=True)()
-        rewritten = ClosedJaxpr(traced.jaxpr.replace(eqns=list(_rewritten(traced.jaxpr.eqns))), traced.consts)
-        found = jax.tree.unflatten(jax.tree.structure(like), jaxpr_as_fun(rewritten)())
-    else:
-        found = differentiate()
-    return lax.optimization_barrier(found)  # or XLA would sum a gradient's parts anew for each of its uses
+        return operator.call
+    return partial(_on_cpu, any(map(_is_large, jax.tree.leaves([state.generator.params, state.discriminator.params]))))
+
+
+def _on_cpu(has_large_kernel: bool, gradient: Callable[[], Any]) -> Any:
+    if has_large_kernel:
+        traced, like = jax.make_jaxpr(gradient, return_shape=True)()
+        # These are JAX's least stable interfaces. If they move, training must only get slower.
+        with suppress(ImportError, AttributeError, KeyError, TypeError):
+            from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+
+            rewritten = ClosedJaxpr(traced.jaxpr.replace(eqns=list(_fused(traced.jaxpr.eqns))), traced.consts)
+            gradient = partial(jax.tree.unflatten, jax.tree.structure(like), jaxpr_as_fun(rewritten)())
+    return lax.optimization_barrier(gradient())  # or XLA would sum a gradient's parts anew for each of its uses
 
 
 class _Sum(NamedTuple):
@@ -45,8 +46,8 @@ class _Sum(NamedTuple):
     others: tuple[Any, ...] = ()
 
 
-def _rewritten(equations: Sequence[Any]) -> Iterator[JaxprEqn]:
-    """What is then left unused, XLA drops."""
+def _fused(equations: Sequence[Any]) -> Iterator[Any]:
+    """Turns each sum of outer products into one product. XLA drops the equations that are then unused."""
     sums: dict[Any, _Sum] = {}
     for equation in equations:
         name, inputs, outputs = equation.primitive.name, equation.invars, equation.outvars
@@ -85,6 +86,6 @@ def _one_product(lefts: Sequence[Array], rights: Sequence[Array], others: Sequen
     return sum(others, jnp.einsum("ki,kj->ij", left, right))
 
 
-def _call(function: Callable[..., Array], inputs: Any, outputs: Any) -> JaxprEqn:
+def _call(function: Callable[..., Array], inputs: Any, outputs: Any) -> Any:
     (equation,) = jax.make_jaxpr(jax.jit(function))(*jax.tree.map(lambda v: v.aval, inputs)).jaxpr.eqns
     return equation.replace(invars=jax.tree.leaves(inputs), outvars=outputs)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,36 +15,43 @@ from jaxgan.config.settings import build
 from jaxgan.data.dataset import Summary
 from jaxgan.errors import InputError, require
 from jaxgan.game.phases import PLAYERS
-from jaxgan.game.players import State
+from jaxgan.game.state import State
+from jaxgan.game.step import initial_discriminator, initial_generator
 from jaxgan.run import checkpoints
 from jaxgan.run.experiment import Experiment
 from jaxgan.run.folder import RunFolder
-from jaxgan.sampling.inference import Weights, initial_weights, saved_weights
+from jaxgan.sampling.inference import saved_weights
 from jaxgan.system.console import say
 
 Shape = tuple[int, ...]
 Transfer = dict[str, Any]  # the run and its step, and the arrays' names under each of these:
-FATES = {"copied": "Copied", "copied_in_part": "Copied, but for new classes", "new": "New", "unused": "Not used"}
+STATUSES = {"copied": "Copied", "copied_in_part": "Copied, but for new classes", "new": "New", "unused": "Not used"}
 
 
 def transferred(experiment: Experiment, data: Summary, state: State) -> tuple[State, Transfer | None]:
-    """Optimisers and terms start afresh. The generator is the other run's average, if it kept one."""
+    """Returns the state with the weights of `start_from`, and a list of what was copied.
+
+    Optimisers and terms start afresh. The generator is the other run's average, if it kept one.
+    """
     if experiment.start_from is None:
         return state, None
     folder, checkpoint = _open(Path(experiment.start_from).expanduser())
     config = folder.read_config()
-    was, known = config["settings"]["conditional"], config["data"]["classes"]
-    old_classes = known if was or (was is None and len(known) > 1) else ()
-    classes = data.classes if experiment.is_conditional(len(data.classes)) else ()
-    transfer: Transfer = {"run": str(folder.path), "step": checkpoint.step, **{fate: [] for fate in FATES}}
+    old, was = Summary.from_json(config["data"]), replace(experiment, conditional=config["settings"]["conditional"])
+    old_classes = old.classes if was.is_conditional(old) else ()
+    classes = data.classes if experiment.is_conditional(data) else ()
+    wider = _shapes(experiment, data, len(classes) + 1) if old_classes != classes and not data.condition else {}
+    transfer: Transfer = {"run": str(folder.path), "step": checkpoint.step, **{status: [] for status in STATUSES}}
     for name in PLAYERS:
         held, saved = getattr(state, name), saved_weights(checkpoint.arrays, name)
-        leaves, structure = jax.tree.flatten_with_path(Weights(held.params, held.stats))
-        arrays, wider = [], _shapes(experiment, name, data, len(classes) + 1) if [*old_classes] != [*classes] else {}
+        leaves, structure = jax.tree.flatten_with_path(held.weights)
+        arrays = []
         for path, fresh in leaves:
             key = checkpoints.names(path)
-            fate, array = _fitted(saved.pop(key, None), fresh, wider.get(key, fresh.shape), old_classes, classes)
-            transfer[fate].append(".".join([name, *key]))
+            status, array = _fitted(
+                saved.pop(key, None), fresh, wider.get((name, *key), fresh.shape), old_classes, classes
+            )
+            transfer[status].append(".".join([name, *key]))
             arrays.append(array)
         transfer["unused"] += [".".join([name, *path]) for path in saved]
         params, stats = jax.tree.unflatten(structure, arrays)
@@ -60,13 +68,15 @@ def transferred(experiment: Experiment, data: Summary, state: State) -> tuple[St
 
 
 def _listing(transfer: Transfer) -> str:
-    """Of the parameters, by layer where all of a layer's fared alike."""
-    fates = {name.replace(".params", "", 1): fate for fate in FATES for name in transfer[fate] if ".params." in name}
+    """Lists what became of the parameters, by layer where all of a layer's have one status."""
+    statuses = {
+        name.replace(".params", "", 1): status for status in STATUSES for name in transfer[status] if ".params." in name
+    }
     lines = defaultdict(list)
-    for name, fate in fates.items():
+    for name, status in statuses.items():
         layer = name.rpartition(".")[0]
-        is_whole = all(other == fate for path, other in fates.items() if path.startswith(f"{layer}."))
-        lines[FATES[fate]].append(layer if is_whole else name)
+        is_whole = all(other == status for path, other in statuses.items() if path.startswith(f"{layer}."))
+        lines[STATUSES[status]].append(layer if is_whole else name)
     return "\n".join(f"  {title}: {', '.join(dict.fromkeys(names))}" for title, names in lines.items())
 
 
@@ -83,17 +93,15 @@ def _open(path: Path) -> tuple[RunFolder, checkpoints.Checkpoint]:
         raise InputError(f"start_from: {error}") from error.__cause__
 
 
-def _shapes(experiment: Experiment, player: str, data: Summary, classes: int) -> dict[tuple[str, ...], Shape]:
-    """Of a player's weights, if there were so many classes."""
+def _shapes(experiment: Experiment, data: Summary, classes: int) -> dict[tuple[str, ...], Shape]:
+    """Returns the shapes that both players' weights would have with so many classes."""
 
-    def weights() -> Weights:
-        network, labels = build(getattr(experiment, player).network, 0), jnp.zeros((2, classes))
-        if player == "discriminator":
-            return initial_weights(network, jnp.zeros((2, *data.shape)), labels)
-        z = jax.vmap(build(experiment.latent))(jax.random.split(jax.random.key(0)))
-        return initial_weights(network, z, labels, data.shape)
+    def weights() -> Any:
+        key, batch = jax.random.key(0), experiment.blank_batch(data, 2)._replace(labels=jnp.zeros((2, classes)))
+        compared, generator = initial_generator(experiment, batch, key)
+        return {"generator": generator, "discriminator": initial_discriminator(experiment, compared, key)}
 
-    return {checkpoints.names(path): leaf.shape for path, leaf in jax.tree.leaves_with_path(jax.eval_shape(weights))}
+    return {path: leaf.shape for path, leaf in checkpoints.flatten_paths(jax.eval_shape(weights)).items()}
 
 
 def _fitted(

@@ -1,8 +1,8 @@
-"""What is compiled: `train_step`, several times over if the device can loop."""
+"""What is compiled: `train_step`, in a loop over many steps where the device can loop."""
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
@@ -11,107 +11,85 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import struct
 from jax import Array, lax
 
 from jaxgan.errors import Diverged
 from jaxgan.game.phases import Phase
-from jaxgan.game.players import State
+from jaxgan.game.state import State
 from jaxgan.game.step import Metrics
+from jaxgan.system.xla import scan_first
 
-Table = dict[tuple[str, ...], Array]  # one entry, from the metrics' names to their values at each repeat
 
-
-class Piece(NamedTuple):
-    """What one `train_step` does."""
+class Segment(NamedTuple):
+    """The phases of one call of `train_step`. Most steps are one segment."""
 
     phases: tuple[Phase, ...]
     ends_step: bool
 
 
-Program = tuple[Piece, ...]
-Play = Callable[[Piece, State, Any], tuple[State, Metrics]]  # given what was drawn for the piece's fresh phases
+class Program(NamedTuple):
+    """One compiled function, which runs these segments up to `max_repeats` times in a call."""
+
+    segments: tuple[Segment, ...]
+    max_repeats: int
 
 
-class Report(NamedTuple):
-    """The metrics of one call, which stay on the device until they are read."""
+@struct.dataclass
+class MetricRows:
+    """Metrics as one array, since each output of a compiled function costs the host time."""
+
+    names: tuple[str, ...] = struct.field(pytree_node=False)
+    values: Any  # (repeats, names)
+
+
+class CallMetrics(NamedTuple):
+    """The metrics of one call of a program, which stay on the device until they are read."""
 
     steps: list[int]  # to which each repeat belongs, counting from 1
-    table: Table
-
-    def read(self, diagnostics: Container[str]) -> Iterator[tuple[int, dict[str, float]]]:
-        """Each repeat's step and values. Waits for the call, and makes sure that all are finite.
-
-        A diagnostic that is not finite harms no weight, and is only left out.
-        """
-        ((names, table),) = self.table.items()
-        values = np.asarray(table)[: len(self.steps)]
-        bad = ~np.isfinite(values) & np.array([name not in diagnostics for name in names])
-        for repeat in np.flatnonzero(bad.any(axis=1)):
-            causes = [f"{names[column]} is {values[repeat, column]}" for column in np.flatnonzero(bad[repeat])]
-            raise Diverged(f"{', '.join(causes)}.", self.steps[repeat])
-        for step, row in zip(self.steps, values.tolist(), strict=True):
-            yield step, {name: x for name, x in zip(names, row, strict=True) if math.isfinite(x)}
+    rows: MetricRows
 
 
-def by_step(reports: Sequence[Report], diagnostics: Container[str]) -> dict[int, dict[str, float]]:
-    """Each step's metrics, from its last updates."""
-    steps: dict[int, dict[str, float]] = defaultdict(dict)
-    for report in reports:
-        for step, metrics in report.read(diagnostics):
-            steps[step] |= metrics
-    return steps
+Train = Callable[[Segment, State, Any], tuple[State, Metrics]]  # `train_step`, given the data of the fresh phases
 
 
-def pieces(phases: Sequence[Phase]) -> Program:
-    """Cuts a step wherever a fresh phase repeats, so that 100 critic updates compile as quickly as 2."""
+def segments(phases: Sequence[Phase]) -> tuple[Segment, ...]:
+    """Splits a step wherever a fresh phase repeats, so that 100 critic updates compile as quickly as 2."""
     groups: list[list[Phase]] = [[]]
     for phase in phases:
         if phase.fresh and phase in groups[-1]:
             groups.append([])
         groups[-1].append(phase)
-    return tuple(Piece(tuple(group), group is groups[-1]) for group in groups)
+    return tuple(Segment(tuple(group), group is groups[-1]) for group in groups)
 
 
-def streams(program: Program) -> list[int]:
-    """The generator's own updates read a stream apart, so the discriminator sees all of every epoch."""
-    return [0 if phase.discriminator else 1 for piece in program for phase in piece.phases if phase.fresh]
+def streams(segments: Sequence[Segment]) -> list[int]:
+    """Says which stream of data each fresh phase reads.
+
+    The generator's own updates read a stream apart, so the discriminator sees all of every epoch.
+    """
+    return [0 if phase.discriminator else 1 for segment in segments for phase in segment.phases if phase.fresh]
 
 
-def repeat(play: Play, program: Program, state: State, drawn: Any, count: Array) -> tuple[State, Table]:
-    """Runs the program `count` times. `drawn` has the axes (repeat, fresh phase, example), and room for more."""
-    room = len(jax.tree.leaves(drawn)[0])
+def run_program(program: Program, train: Train, state: State, data: Any, repeats: Array) -> tuple[State, MetricRows]:
+    """Runs the segments `repeats` times. `data` has the axes (max_repeats, fresh phase, example)."""
 
-    @jax.jit  # so that it is traced once
-    def once(state: State, index: Array) -> tuple[State, Table]:
-        return _run(play, program, state, jax.tree.map(lambda x: x[index], drawn))
+    def once(state: State, data: Any) -> tuple[State, MetricRows]:
+        found, first = defaultdict(list), 0
+        for segment, group in groupby(program.segments):
+            times, batches = len(list(group)), len(streams([segment]))
+            own = jax.tree.map(partial(_rows, first=first, shape=(times, batches)), data)
+            if times == 1:
+                state, metrics = train(segment, state, jax.tree.map(itemgetter(0), own))
+            else:
+                state, metrics = lax.scan(partial(train, segment), state, own)
+            for name, values in metrics.items():
+                found[name].append(values)
+            first += times * batches
+        names = tuple(sorted(found))
+        return state, MetricRows(names, jnp.stack([_latest(jnp.hstack(found[name])) for name in names]))
 
-    if room == 1:
-        return once(state, jnp.int32(0))
-    (names,) = once.eval_shape(state, count)[1]
-
-    def body(index: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
-        state, table = once(carry[0], index)
-        return state, carry[1].at[index].set(table[names][0])
-
-    # The count is an argument: a loop that was compiled for another length could differ in its last bits.
-    state, values = lax.fori_loop(jnp.int32(0), count, body, (state, jnp.zeros((room, len(names)))))
-    return state, {names: values}
-
-
-def _run(play: Play, program: Program, state: State, drawn: Any) -> tuple[State, Table]:
-    found, first = defaultdict(list), 0
-    for piece, group in groupby(program):
-        count, each = len(list(group)), len(streams((piece,)))
-        mine = jax.tree.map(partial(_rows, first=first, shape=(count, each)), drawn)
-        if count == 1:
-            state, metrics = play(piece, state, jax.tree.map(itemgetter(0), mine))
-        else:
-            state, metrics = lax.scan(partial(play, piece), state, mine)
-        for name, values in metrics.items():
-            found[name].append(values)
-        first += count * each
-    names = tuple(sorted(found))
-    return state, {names: jnp.stack([_latest(jnp.hstack(found[name])) for name in names])[None]}
+    return scan_first(repeats, once, state, data)
 
 
 def _rows(array: Array, first: int, shape: tuple[int, int]) -> Array:
@@ -119,5 +97,23 @@ def _rows(array: Array, first: int, shape: tuple[int, int]) -> Array:
 
 
 def _latest(values: Array) -> Array:
-    """The last, unless an earlier one is not finite."""
+    """Returns the last value, unless an earlier one is not finite."""
     return jnp.where(jnp.isfinite(values).all(), values[-1], values.sum())
+
+
+def read_metrics(calls: Sequence[CallMetrics], diagnostics: Container[str]) -> dict[int, dict[str, float]]:
+    """Waits for the calls, and returns each step's metrics. Raises Diverged at the first that is not finite.
+
+    A diagnostic that is not finite harms no weight, and is only left out.
+    """
+    by_step: dict[int, dict[str, float]] = defaultdict(dict)
+    for steps, rows in calls:
+        for step, row in zip(steps, np.asarray(rows.values).tolist(), strict=False):
+            values = dict(zip(rows.names, row, strict=True))
+            finite = {name: x for name, x in values.items() if math.isfinite(x)}
+            if causes := [
+                f"{name} is {x}" for name, x in values.items() if name not in finite and name not in diagnostics
+            ]:
+                raise Diverged(f"{', '.join(causes)}.", step)
+            by_step[step] |= finite
+    return by_step

@@ -1,34 +1,37 @@
 """What a folder already holds, and whether an experiment may go on from there."""
 
+import math
 import shlex
 import shutil
 from collections.abc import Callable
 from typing import NamedTuple
 
-from jaxgan.config.description import Entry, differences
+from jaxgan.config import fingerprint
+from jaxgan.config.description import Entry, describe, differences
 from jaxgan.config.fingerprint import FILE
-from jaxgan.config.settings import replace_at
 from jaxgan.data.dataset import Summary
 from jaxgan.errors import require
 from jaxgan.run import checkpoints, logs, snapshots
 from jaxgan.run.checkpoints import Checkpoint
 from jaxgan.run.experiment import Experiment
-from jaxgan.run.folder import NOT_TRAINING, Config, RunFolder, environment, summarise, summary_of
-from jaxgan.run.source import TRANSCRIPT, Reference, Source
+from jaxgan.run.folder import NOT_TRAINING, Config, RunFolder, environment, summarise
+from jaxgan.run.source import TRANSCRIPT, Reference, SourceCode
 from jaxgan.system import files
-from jaxgan.system.console import say, warn
+from jaxgan.system.console import warn
+from jaxgan.system.xla import describe_devices
+from jaxgan.training.hosts import is_distributed
 
 
 class Code(NamedTuple):
     """An experiment's code, as training needs to know it."""
 
-    source: Callable[[], Source]  # which grows as tracing imports modules and opens files
-    changes_since: Callable[[Reference], list[str]]  # the code that a run has stored
+    source: Callable[[], SourceCode]  # which grows as tracing imports modules and opens files
+    changes_since: Callable[[Reference], list[str]]  # how it differs from the code that a run has stored
     may_change: bool = False
 
 
 def earlier_config(folder: RunFolder) -> Config:
-    """Empty if the folder is free: it is new, or nothing was ever trained in it."""
+    """Returns the config, or an empty one if the folder is free: it is new, or nothing was ever trained in it."""
     folder.check_is_ours()
     if not folder.is_started:
         return {}
@@ -42,31 +45,73 @@ def changed_settings(config: Config, settings: list[Entry]) -> list[str]:
     return differences(config["settings"], compared, ignore=NOT_TRAINING)
 
 
+def config_of_this_run(folder: RunFolder, experiment: Experiment, data: Summary) -> Config:
+    """Returns the folder's config, which is empty if it is free. Refuses a folder that holds another run."""
+    if config := earlier_config(folder):
+        check_is_same_run(folder, config, list(describe(experiment)), data)
+    return config
+
+
 def check_is_same_run(folder: RunFolder, config: Config, settings: list[Entry], data: Summary) -> None:
-    changes = changed_settings(config, settings)
-    if (old := summary_of(config)).fingerprint != data.fingerprint or old.classes != data.classes:
+    changes, old = changed_settings(config, settings), Summary.from_json(config["data"])
+    if old.fingerprint != data.fingerprint or old.classes != data.classes:
         changes.insert(0, f"data was ({old}, {old.fingerprint[:8]}) and is ({data}, {data.fingerprint[:8]})")
+    elif config["settings"]["conditional"] and len({x.condition and x.condition.fingerprint for x in (old, data)}) > 1:
+        changes.insert(0, "the data has other labels")
     require(
         not changes,
         f"{folder.path} holds another run: {summarise(changes)}.\nUndo that to resume, or choose another --workdir.",
     )
 
 
-def with_kept_settings(experiment: Experiment, config: Config) -> Experiment:
-    """A run goes on as it began, where a default has changed since."""
-    for path, value in config.get("kept_settings", {}).items():
-        say(f"This run keeps {path}={value}, as it was when the run began.")
-        experiment = replace_at(experiment, path, tuple(value) if isinstance(value, list) else value)
-    return experiment
+def check_code(folder: RunFolder, config: Config, checkpoint: Checkpoint | None, code: Code, steps: int) -> None:
+    """Refuses other code; and the same code, if it has diverged here before."""
+    if not code_changes(folder, checkpoint.source if checkpoint else config["source"], code) and not code.may_change:
+        folder.check_not_diverged(steps)
 
 
 def code_changes(folder: RunFolder, trained: Reference, code: Code) -> list[str]:
     changes = code.changes_since(trained)
-    check_may_change(folder, trained, changes, code.may_change)
+    _check_may_change(folder, trained, changes, code.may_change)
     return changes
 
 
-def check_may_change(folder: RunFolder, trained: Reference, changes: list[str], allowed: bool) -> None:
+def may_hide_a_change(checkpoint: Checkpoint | None, code: Code) -> bool:
+    """Says whether the files have been edited, perhaps in a way that their fingerprint does not show."""
+    trained = checkpoint.source if checkpoint else {}
+    return "texts" in trained and not set(code.source().texts) <= set(trained["texts"]) and not is_distributed()
+
+
+def changes_here(
+    folder: RunFolder,
+    config: Config,
+    checkpoint: Checkpoint,
+    code: Code,
+    deterministic: bool,
+    first_step: Callable[[], dict[str, float]],
+) -> list[Config]:
+    """Returns the entry for the run's history, if it goes on with other code than that which wrote the checkpoint.
+
+    Where the code may differ unseen, `first_step` takes the run's first step again, whose metrics the checkpoint has.
+    """
+    trained, recorded = checkpoint.source, (checkpoint.log or {}).get("first")
+    changes = code_changes(folder, trained, code)  # again, now with the files that tracing opened
+    is_other_jaxgan = trained.get("jaxgan", fingerprint.of_jaxgan()) != fingerprint.of_jaxgan()
+    may_differ = is_other_jaxgan or may_hide_a_change(checkpoint, code) or trained["entry"] == TRANSCRIPT
+    can_tell = config["environment"]["devices"] == describe_devices() and not is_distributed()
+    if may_differ and can_tell and recorded and not changes:
+        now, tolerance = first_step(), 1e-3 if config["environment"] == environment() and deterministic else 0.02
+        cause = "jaxgan's own code has changed, and " if is_other_jaxgan else ""
+        changes = [
+            f"{cause}the first step's {name} was {was:.4g} and is {now[name]:.4g}"
+            for name, was in recorded.items()
+            if not math.isclose(was, now.get(name, was), rel_tol=tolerance, abs_tol=tolerance / 20)
+        ][:1]
+        _check_may_change(folder, trained, changes, code.may_change)
+    return [{"step": checkpoint.step, "changes": changes}] if changes or is_other_jaxgan else []
+
+
+def _check_may_change(folder: RunFolder, trained: Reference, changes: list[str], allowed: bool) -> None:
     own = f"resume with the run's own code, by `jaxgan train {shlex.quote(str(folder.path))}`"
     is_replayable = trained["entry"] != TRANSCRIPT and not any(
         change.startswith((FILE, "jaxgan's")) for change in changes
@@ -86,10 +131,11 @@ def mention_environment(config: Config) -> None:
         warn(f"Resuming in another environment ({', '.join(moved)}), so the last bits may differ.")
 
 
-def is_finished(folder: RunFolder, config: Config, step: int) -> bool:
+def is_finished(folder: RunFolder, config: Config, checkpoint: Checkpoint | None, steps: int) -> bool:
     """The grid is the last thing that a step writes. Where the checkpoints are gone, a snapshot is proof enough."""
+    step = checkpoint.step if checkpoint else logs.last_row(folder.path / logs.NAME)["step"]
     has_only_snapshot = step in snapshots.steps(folder.snapshots) and not checkpoints.steps(folder.checkpoints)
-    return step == config["settings"]["steps"] and (folder.grid(step).exists() or has_only_snapshot)
+    return step == steps == config["settings"]["steps"] and (folder.grid(step).exists() or has_only_snapshot)
 
 
 def check_nothing_is_lost(folder: RunFolder, config: Config, checkpoint: Checkpoint | None) -> None:
@@ -98,7 +144,7 @@ def check_nothing_is_lost(folder: RunFolder, config: Config, checkpoint: Checkpo
     logged = logs.last_row(log)["step"]
     if checkpoint is None:
         require(
-            logged <= every and not is_finished(folder, config, logged),
+            logged <= every and not is_finished(folder, config, None, logged),
             f"{folder.path} was trained for {logged:,} steps, and its checkpoints are gone, so it cannot go on.\n"
             "Put them back, or choose another --workdir.",
         )
@@ -111,8 +157,11 @@ def check_nothing_is_lost(folder: RunFolder, config: Config, checkpoint: Checkpo
         warn(f"{log} was cut short: it has lost its rows after step {logged}, up to step {due}.")
 
 
-def set_aside_after(folder: RunFolder, step: int) -> None:
-    """The grids and snapshots that the earlier code made past this step are no longer the run's own."""
+def forget_other_code(folder: RunFolder, step: int, is_changed: bool) -> None:
+    """A divergence, and the grids and snapshots that the earlier code made past this step, are no longer the run's."""
+    (folder.path / "diverged.json").unlink(missing_ok=True)
+    if step and not is_changed:
+        return
     for path in [*folder.samples.glob("*.png"), *folder.snapshots.glob("*.npz")]:
         if path.stem.isdecimal() and int(path.stem) > step:
             path.replace(path.with_stem(f"{path.stem}.other_code"))

@@ -1,53 +1,55 @@
-"""From an experiment and a folder to a finished run: the checks, the first state, and each process's part."""
+"""From an experiment and a folder to a finished run: the checks, the first state, and then the loop."""
 
 import dataclasses
-import math
 import shlex
+import shutil
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-import jax
 import numpy as np
 
-from jaxgan.config import fingerprint
 from jaxgan.config.description import describe, differences
-from jaxgan.data.dataset import Dataset
-from jaxgan.errors import require
-from jaxgan.game.players import State
-from jaxgan.run import checkpoints, logs, migrations
+from jaxgan.data.dataset import Dataset, Summary
+from jaxgan.errors import Stopped, require
+from jaxgan.game.state import State
+from jaxgan.run import checkpoints, logs
 from jaxgan.run.checkpoints import Checkpoint
 from jaxgan.run.experiment import Experiment
 from jaxgan.run.folder import NOT_TRAINING, Config, RunFolder, environment
-from jaxgan.run.report import Reporter
+from jaxgan.run.report import Report
 from jaxgan.run.scores import scorer_for
-from jaxgan.run.source import TRANSCRIPT, Reference, Source, keep_trust
-from jaxgan.sampling.inference import sampling_batch
+from jaxgan.run.source import SourceCode, keep_trust
+from jaxgan.sampling.inference import Inference
+from jaxgan.sampling.sampler import POINTS
 from jaxgan.system import files, outputs
 from jaxgan.system.console import say, warn
 from jaxgan.system.signals import StopRequest, stop_requests
 from jaxgan.system.xla import describe_devices, exact_jit
-from jaxgan.training import checks, memory, resume
+from jaxgan.training import checks, loop, memory, resume
 from jaxgan.training.fine_tune import transferred
-from jaxgan.training.hosts import Team, are_several, leads
-from jaxgan.training.loop import Loop
+from jaxgan.training.hosts import Hosts, is_distributed, is_leader
+from jaxgan.training.programs import read_metrics
+from jaxgan.training.recorder import Recorder
 from jaxgan.training.resume import Code
 from jaxgan.training.stepper import Stepper
 
 
-def train(experiment: Experiment, dataset: Dataset, code: Code, folder: RunFolder, team: Team) -> None:
+def train(experiment: Experiment, dataset: Dataset, code: Code, folder: RunFolder, hosts: Hosts) -> None:
     """Trains in the folder up to `experiment.steps`, from its newest good checkpoint if it has one."""
     say(headline(dataset, folder.path))
     with memory.explained(experiment.batch_size, experiment.microbatches):
-        if not leads():
-            _check_alike(experiment, dataset, code, team)
-            return _follow(experiment, dataset, team)
-        if before := examined(experiment, dataset, folder):
-            experiment = resume.with_kept_settings(experiment, before)
-        check_can_work(experiment, before)
-        _check_alike(experiment, dataset, code, team)
+        if not is_leader():
+            _check_hosts_agree(experiment, dataset, code, hosts)
+            stepper = Stepper(experiment, dataset)
+            state = stepper.start(hosts.broadcast(_new_state(experiment, dataset)))
+            with stop_requests() as stop:
+                return loop.follow(state, stepper, hosts, stop)
+        experiment, before = checked(experiment, dataset, folder)
+        for path, value in before.get("kept_settings", {}).items():
+            say(f"This run keeps {path}={value}, as it was when the run began.")
+        _check_hosts_agree(experiment, dataset, code, hosts)
         with folder.locked():
-            _lead(experiment, dataset, code, folder, team)
+            _train_in(folder, experiment, dataset, code, hosts)
     pictures, report = folder.grid(experiment.steps), folder.path / "report.html"
     say(f"Finished {experiment.steps:,} steps. Pictures: {pictures}\nReport: {report}")
 
@@ -56,12 +58,19 @@ def headline(dataset: Dataset, workdir: Path) -> str:
     return f"Devices: {describe_devices()}\nData: {dataset}\nRun folder: {workdir}"
 
 
-def examined(experiment: Experiment, dataset: Dataset, folder: RunFolder) -> Config:
-    """The folder's config, which is empty if it is free. Refuses another run."""
+def checked(experiment: Experiment, dataset: Dataset, folder: RunFolder) -> tuple[Experiment, Config]:
+    """Refuses settings that cannot work, and a folder that holds another run.
+
+    Returns the experiment as it is to be trained, and the folder's config, which is empty for a new run.
+    """
     check_is_not_the_data(experiment, folder.path)
-    if before := resume.earlier_config(folder):
-        resume.check_is_same_run(folder, before, list(describe(experiment)), dataset.summary)
-    return before
+    before = resume.config_of_this_run(folder, experiment, dataset.summary)
+    experiment = experiment.with_kept_settings(before)
+    if not before:  # a run that has begun may go on, whatever has been learnt since about its settings
+        checks.check_settings(experiment)
+    elif experiment.steps != before["settings"]["steps"]:
+        checks.check_rates(experiment)
+    return experiment, before
 
 
 def check_is_not_the_data(experiment: Experiment, workdir: Path) -> None:
@@ -69,90 +78,110 @@ def check_is_not_the_data(experiment: Experiment, workdir: Path) -> None:
     require(not is_the_data, f"{workdir} is the data itself. Choose another --workdir, which may be inside it.")
 
 
-def check_can_work(experiment: Experiment, before: Config) -> None:
-    """A run that has begun may go on, whatever has been learnt since about its settings."""
-    if not before:
-        checks.check_settings(experiment)
-    elif experiment.steps != before["settings"]["steps"]:
-        checks.check_rates(experiment)
-
-
-def _check_alike(experiment: Experiment, dataset: Dataset, code: Code, team: Team) -> None:
-    if are_several():
-        settings = [entry[:2] for entry in describe(experiment) if entry.root not in NOT_TRAINING]
+def _check_hosts_agree(experiment: Experiment, dataset: Dataset, code: Code, hosts: Hosts) -> None:
+    if is_distributed():
+        data, settings = dataset.summary, [e[:2] for e in describe(experiment) if e.root not in NOT_TRAINING]
         exact = {key: value for key, value in code.source().code.items() if not isinstance(value, dict)}
-        team.check_alike(repr([dataset.summary.fingerprint, settings, exact]))
+        hosts.check_alike(repr([data.fingerprint, data.condition and data.condition.fingerprint, settings, exact]))
 
 
-def _follow(experiment: Experiment, dataset: Dataset, team: Team) -> None:
-    stepper = Stepper(experiment, dataset)
-    state = stepper.start(team.share(_fresh(experiment, dataset)))
-    with stop_requests() as stop:
-        while steps := team.next_steps():
-            state, _ = stepper.advance(state, steps)
-            stop.check()
-
-
-def _lead(experiment: Experiment, dataset: Dataset, code: Code, folder: RunFolder, team: Team) -> None:
-    before = examined(experiment, dataset, folder)  # again, now that no other trainer can change it
-    checkpoint, is_finished = checkpoints.restore(folder.checkpoints) if before else None, False
+def _train_in(folder: RunFolder, experiment: Experiment, dataset: Dataset, code: Code, hosts: Hosts) -> None:
+    # 1. What the folder holds. It is read again, now that no other trainer can change it.
+    before = resume.config_of_this_run(folder, experiment, dataset.summary)
+    checkpoint = checkpoints.restore(folder.checkpoints) if before else None
+    is_finished = False
     if before:
-        trained = checkpoint.source if checkpoint else before["source"]
-        if not resume.code_changes(folder, trained, code) and not code.may_change:
-            folder.check_not_diverged(experiment.steps)
-        step = checkpoint.step if checkpoint else logs.last_row(folder.path / logs.NAME)["step"]
-        is_finished = step == experiment.steps and resume.is_finished(folder, before, step)
-        if is_finished and not (checkpoint and _has_other_text(trained, code) and not are_several()):
+        resume.check_code(folder, before, checkpoint, code, experiment.steps)
+        is_finished = resume.is_finished(folder, before, checkpoint, experiment.steps)
+        if is_finished and not resume.may_hide_a_change(checkpoint, code):
             return _leave_finished(experiment, folder, before)
         resume.check_nothing_is_lost(folder, before, checkpoint)
 
-    size = before.get("sampling_batch") or sampling_batch(experiment, dataset.summary)
-    loop, transfer = Loop(experiment, dataset, folder, team, size), None
+    # 2. The state, on the host if it is restored.
+    stepper, transfer = Stepper(experiment, dataset), None
     if checkpoint:
-        loop.start(team.share(_restored(experiment, dataset, folder, checkpoint)), checkpoint)
+        require(
+            checkpoint.step <= experiment.steps,
+            f"{folder.path} is at step {checkpoint.step} already, past steps={experiment.steps}. "
+            "Choose another --workdir.",
+        )
+        state = experiment.restored_state(dataset.summary, checkpoint)
     else:
-        state, transfer = transferred(experiment, dataset.summary, _fresh(experiment, dataset))
-        loop.start(team.share(state), None)
-    loop.scorer = None if is_finished else scorer_for(experiment, dataset)
+        state, transfer = transferred(experiment, dataset.summary, _new_state(experiment, dataset))
+    state = hosts.broadcast(state)
+    step = int(state.step)
+    inference = Inference.for_training(experiment, dataset, state, before.get("sampling_batch"))
+    scorer = None if is_finished else scorer_for(experiment, dataset)
+
     with stop_requests() as stop:
-        # Nothing is written until all is loaded and traced, so a faulty experiment does not claim the folder.
-        loop.prepare()
-        history = [change for change in before.get("code_changes", []) if change["step"] < loop.step]
-        if checkpoint and loop.step:
-            history += _change_here(loop, checkpoint, code, before, stop)
+        # 3. Tracing. Nothing is written before this, so a faulty experiment does not claim the folder.
+        stepper.prepare(state, range(step, step + 1))
+        checks.check_traced(experiment, dataset, inference, state, is_new=not before)
+        checkpoints.orbax()  # now, so that a broken install loses no work
+        changes = [change for change in before.get("code_changes", []) if change["step"] < step]
+        if checkpoint and step:
+            first_step = partial(_first_step, experiment, dataset, stepper, checkpoint, stop)
+            changes += resume.changes_here(folder, before, checkpoint, code, experiment.deterministic, first_step)
         if is_finished:
             return _leave_finished(experiment, folder, before)
+
+        # 4. The folder.
+        is_changed = any(change["step"] == step and change["changes"] for change in changes)
         if before:
             resume.mention_environment(before)
             keep_trust(folder.path, before["source"])
         else:
-            checks.check_labels_are_used(experiment, dataset, loop.state)
             folder.transfer.unlink(missing_ok=True)
         if checkpoint:
-            say(f"Resuming from step {loop.step}")
-        source = code.source()
-        kept = {"sampling_batch": size, "kept_settings": before.get("kept_settings", {}), "code_changes": history}
-        _claim(folder, experiment, dataset, source, kept)
-        if code.may_change:
-            (folder.path / "diverged.json").unlink(missing_ok=True)
-            if not loop.step or any(change["step"] == loop.step and change["changes"] for change in history):
-                resume.set_aside_after(folder, loop.step)
+            say(f"Resuming from step {step}")
+        history = {"kept_settings": before.get("kept_settings", {}), "code_changes": changes}
+        _claim(folder, experiment, dataset.summary, inference, code.source(), history)
         if transfer:
             files.write_json(folder.transfer, transfer)
-        checkpoints.set_aside_after(folder.checkpoints, loop.step)
-        loop.run(stop, source.reference, before.get("settings", {}))
-    loop.reporter.write("Finished", loop.step, animate=True)
+        if code.may_change:
+            resume.forget_other_code(folder, step, is_changed)
+        checkpoints.set_aside_after(folder.checkpoints, step)
+
+        # 5. The loop.
+        log_state: Config = ((checkpoint and checkpoint.log) or {}) | ({"first": {}} if is_changed else {})
+        reals = None if dataset.summary.is_images else dataset.some(POINTS)
+        recorder = Recorder(experiment, folder, inference, scorer, before.get("settings"), log_state, reals)
+        state = stepper.start(state)
+        loop.lead(state, stepper, recorder, hosts, stop)
 
 
-def _claim(folder: RunFolder, experiment: Experiment, dataset: Dataset, source: Source, kept: Config) -> None:
+def save_as_run(
+    folder: RunFolder, experiment: Experiment, inference: Inference, source: SourceCode, state: State, history: Config
+) -> None:
+    """Writes a run that ends at this state, whose step is the experiment's last."""
+    is_empty = not folder.path.is_file() and not any(folder.path.glob("*"))
+    require(is_empty, f"{folder.path} is taken. Name a new folder.")
+    with folder.locked(), stop_requests() as stop:
+        try:
+            _claim(folder, experiment, inference.data, inference, source, history)
+            logs.Log(folder, 0, losses=False, scores=False).add(experiment.steps, {"images": 0})
+            recorder = Recorder(experiment, folder, inference)
+            with recorder.recording(state, 0, stop):
+                recorder.save()
+        except BaseException:
+            shutil.rmtree(folder.path, ignore_errors=True)
+            raise
+
+
+def _claim(
+    folder: RunFolder, experiment: Experiment, data: Summary, inference: Inference, source: SourceCode, history: Config
+) -> None:
+    """Writes what the run is: its code, the rows of data that sampling needs, and last its config."""
     source.write(folder.path)
+    inference.rows.save(folder.data_rows)
     config = {
         "path": str(folder.path.resolve()),
         "source": source.reference,
-        "data": dataclasses.asdict(dataset.summary),
+        "data": dataclasses.asdict(data),
         "data_path": experiment.data_path,
         "environment": environment(),
-        **kept,
+        "sampling_batch": inference.batch_size,
+        **history,
         "settings": {entry.path: entry.value for entry in describe(experiment)},
     }
     folder.write_config(config)
@@ -165,57 +194,21 @@ def _leave_finished(experiment: Experiment, folder: RunFolder, before: Config) -
     evaluation = [entry for entry in describe(experiment) if entry.root == "evaluation" and entry.value is not None]
     if differences(before["settings"], evaluation):
         warn(f"So the new evaluation scores nothing. Use `jaxgan eval {shlex.quote(str(folder.path))}`.")
-    Reporter(folder).write("Finished", experiment.steps, animate=True)
+    Report(folder).write("Finished", experiment.steps, animate=True)
 
 
-def _has_other_text(trained: Reference, code: Code) -> bool:
-    return "texts" in trained and not set(code.source().texts) <= set(trained["texts"])
+def _new_state(experiment: Experiment, dataset: Dataset) -> State:
+    seed = np.uint32(experiment.seed)  # an argument, so that all seeds share one compiled program
+    initial = exact_jit(partial(experiment.initial_state, dataset), runs_once=True)
+    return memory.checked(initial.lower(seed).compile())(seed)
 
 
-def _change_here(loop: Loop, checkpoint: Checkpoint, code: Code, before: Config, stop: StopRequest) -> list[Config]:
-    """The entry for the run's history, if it goes on with other code than that which wrote the checkpoint."""
-    trained = checkpoint.source
-    changes = resume.code_changes(loop.folder, trained, code)  # now with the files that tracing opened
-    is_other_jaxgan = trained.get("jaxgan", fingerprint.of_jaxgan()) != fingerprint.of_jaxgan()
-    may_differ = is_other_jaxgan or _has_other_text(trained, code) or trained["entry"] == TRANSCRIPT
-    can_tell = loop.first_metrics and before["environment"]["devices"] == describe_devices() and not are_several()
-    if may_differ and can_tell and not changes:
-        is_exact = before["environment"] == environment() and loop.experiment.deterministic
-        changes = _first_step_changes(loop, stop, 1e-3 if is_exact else 0.02)
-        changes = [f"jaxgan's own code has changed, and {change}" if is_other_jaxgan else change for change in changes]
-        resume.check_may_change(loop.folder, trained, changes, code.may_change)
-    if changes:
-        loop.first_metrics = {}
-    return [{"step": loop.step, "changes": changes}] if changes or is_other_jaxgan else []
-
-
-def _first_step_changes(loop: Loop, stop: StopRequest, tolerance: float) -> list[str]:
-    """Takes the run's first step again, which shows a change that no reading of the code can."""
-    now = loop.try_first_step(partial(_fresh, loop.experiment, loop.dataset), stop)
-    return [
-        f"the first step's {name} was {was:.4g} and is {now[name]:.4g}"
-        for name, was in loop.first_metrics.items()
-        if not math.isclose(was, now.get(name, was), rel_tol=tolerance, abs_tol=tolerance / 20)
-    ][:1]
-
-
-def _initial(experiment: Experiment, dataset: Dataset) -> Any:
-    """The first state, as a function of the seed, so that all seeds share one compiled program."""
-    return exact_jit(partial(experiment.initial_state, dataset), runs_once=True)
-
-
-def _fresh(experiment: Experiment, dataset: Dataset) -> State:
-    seed = np.uint32(experiment.seed)
-    return memory.checked(_initial(experiment, dataset).lower(seed).compile())(seed)
-
-
-def _restored(experiment: Experiment, dataset: Dataset, folder: RunFolder, checkpoint: Checkpoint) -> State:
-    step, arrays = checkpoint.step, checkpoint.arrays
-    require(
-        step <= experiment.steps,
-        f"{folder.path} is at step {step} already, past steps={experiment.steps}. Choose another --workdir.",
-    )
-    like = jax.eval_shape(partial(experiment.initial_state, dataset), np.uint32(0))
-    if like.ema_weight is not None and ("ema_weight",) not in arrays:
-        arrays = arrays | {("ema_weight",): migrations.ema_weight(experiment.ema, step)}
-    return checkpoints.unflatten(arrays, like)
+def _first_step(
+    experiment: Experiment, dataset: Dataset, stepper: Stepper, checkpoint: Checkpoint, stop: StopRequest
+) -> dict[str, float]:
+    """Takes the run's first step again, and returns its metrics."""
+    try:
+        _, calls = stepper.advance(stepper.start(_new_state(experiment, dataset)), range(1), stop.wait)
+        return read_metrics(calls, experiment.diagnostics)[1]
+    except Stopped:
+        raise Stopped(f"Stopped at step {checkpoint.step}, which is saved. The same command resumes.") from None

@@ -22,8 +22,8 @@ CRITIC = ("updates.critic_steps=3", "checkpoint_every=100", "log_every=10")
 
 
 def repeat_up_to(monkeypatch, most):
-    monkeypatch.setattr(stepper, "MOST_REPEATS", most)
-    monkeypatch.setattr(loop, "STRIDE_SECONDS", 1000)
+    monkeypatch.setattr(stepper, "MAX_STEPS_PER_CALL", most)
+    monkeypatch.setattr(loop, "SECONDS_PER_CALL", 1000)
 
 
 def arrays(run):
@@ -64,7 +64,7 @@ def test_a_cpu_loops_unless_a_convolution_would_be_slow_there(monkeypatch, netwo
     stepper = Stepper(experiment, dataset := experiment.load_data())
     monkeypatch.setattr(stepper._compiler, "submit", lambda *_: None)
     ((_, kind),) = stepper.prepare(jax.eval_shape(lambda: experiment.initial_state(dataset, 0)), range(1))
-    assert (kind.room > 1) == (loops or jax.default_backend() != "cpu")
+    assert (kind.max_repeats > 1) == (loops or jax.default_backend() != "cpu")
 
 
 def test_a_nan_inside_a_call_is_named_by_its_step(least, cli, monkeypatch):
@@ -77,11 +77,22 @@ def test_a_nan_inside_a_call_is_named_by_its_step(least, cli, monkeypatch):
 
 
 def test_strides_grow_and_end_wherever_something_is_due(monkeypatch):
-    monkeypatch.setattr(loop, "STRIDE_SECONDS", 1000)
+    monkeypatch.setattr(loop, "SECONDS_PER_CALL", 1000)
     experiment = replace(tiny_module.experiment, steps=45, log_every=20, checkpoint_every=30)
-    assert [steps.stop for steps in loop._strides(experiment, 0, most=8)] == [1, 3, 7, 15, 20, 28, 30, 38, 40, 45]
-    monkeypatch.setattr(loop, "STRIDE_SECONDS", 0)
-    assert {len(steps) for steps in loop._strides(experiment, 0, most=8)} == {1}
+    assert [steps.stop for steps in loop.step_ranges(experiment, 0, max_length=8)] == [
+        1,
+        3,
+        7,
+        15,
+        20,
+        28,
+        30,
+        38,
+        40,
+        45,
+    ]
+    monkeypatch.setattr(loop, "SECONDS_PER_CALL", 0)
+    assert {len(steps) for steps in loop.step_ranges(experiment, 0, max_length=8)} == {1}
 
 
 def test_bfloat16_is_close_keeps_a_float32_state_and_resumes_exactly(tiny, tiny_run, cli):

@@ -1,0 +1,46 @@
+"""The forward pass: the function that runs the generator, and says what the discriminator compares."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+from jax import Array
+
+from jaxgan.errors import require
+from jaxgan.game.state import Batch, Tree
+
+
+class Pass(NamedTuple):
+    """What a forward pass returns. The discriminator gets (real, real_labels) and (fake, fake_labels).
+
+    Gradients reach the generator through every field, so the labels may be an encoder's output.
+
+    Attributes:
+        real, fake: two batches of one shape.
+        real_labels, fake_labels: None, or two batches of one shape.
+        outputs: whatever else the terms read, as `record.outputs`: reconstructions, codes, a posterior.
+    """
+
+    real: Array
+    fake: Array
+    real_labels: Tree = None
+    fake_labels: Tree = None
+    outputs: dict[str, Tree] = {}  # noqa: RUF012
+
+
+Forward = Callable[[Any, Batch, Array, bool], Pass]  # (the generator with its weights, batch, z, train)
+
+
+def from_latent(generator: nn.Module, batch: Batch, z: Array, train: bool) -> Pass:
+    """The usual forward pass: x against G(z), where each fake takes the label of a real."""
+    fake = generator(z, batch.labels, batch.real.shape[1:], train)
+    return Pass(batch.real, fake, batch.labels, batch.labels)
+
+
+def run_whole_generator(forward: Forward, generator: nn.Module, batch: Batch, z: Array, train: bool) -> Pass:
+    """Runs the forward pass and then what sampling runs, so that every layer in use is initialised or measured."""
+    found = forward(generator, batch, z, train)
+    require(isinstance(found, Pass), f"forward must return a jaxgan.Pass(real, fake), not {type(found).__name__}.")
+    if forward is not from_latent:
+        from_latent(generator, batch, z, train)
+    return found

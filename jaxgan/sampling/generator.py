@@ -1,0 +1,107 @@
+"""A trained generator: what a run and an export have in common."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxgan.data.dataset import Dataset, Summary
+from jaxgan.errors import check_integer, require
+from jaxgan.run.folder import Config
+from jaxgan.sampling.labels import label_rows
+from jaxgan.sampling.sampler import Sampler
+
+MAX_SAMPLES = 10_000_000
+Context = Callable[[], AbstractContextManager[Any]]  # in which the experiment's code can run
+
+
+class TrainedGenerator:
+    """Makes samples in the data's units: uint8 images of (N, H, W, C), or float32 vectors or signals.
+
+    A `label` is one for all samples, or an array of one for each, in the data's form: a class's name or number,
+    numbers in their own units, or a uint8 image. "all" stands for each class in turn.
+    """
+
+    sampler: Sampler
+    can_truncate: bool
+    frozen_hashes: list[str]  # of the pretrained weights that it was trained with
+
+    def __init__(
+        self, path: Path, config: Config, step: int, conditional: bool, context: Context = nullcontext
+    ) -> None:
+        self.path, self.step, self.settings, self.context = path, step, config["settings"], context
+        self.data, self.data_path = Summary.from_json(config["data"]), config.get("data_path")
+        self.is_conditional, self.classes = conditional, self.data.classes if conditional else ()
+
+    def sample(self, count: int, seed: int = 0, label: Any = None, truncation: float = 1.0) -> np.ndarray:
+        """Returns `count` samples. Sample i of a seed is the same whatever the count.
+
+        Without a `label`, a conditional generator's labels follow its data's. A `truncation` under 1 scales the
+        latents toward their mean, which trades variety for typical samples.
+        """
+        return np.concatenate(list(self.chunks(count, seed, label, truncation)))
+
+    def latents(self, count: int, seed: int = 0) -> np.ndarray:
+        """Returns the latents from which `sample` makes its samples."""
+        self._check(count, seed)
+        return np.concatenate(list(self._in_context(self.sampler.latents(count, seed))))
+
+    def labels(self, count: int, seed: int = 0, label: Any = None) -> np.ndarray:
+        """Returns the labels for which `sample` makes its samples. Classes come as their numbers."""
+        return np.concatenate(list(self.label_chunks(count, seed, label)))
+
+    def generate(self, z: np.ndarray, label: Any = None) -> np.ndarray:
+        """Returns the samples of these latents."""
+        self._check_has_label(label)
+        like = self.latents(1)
+        z = np.asarray(z, like.dtype)
+        require(
+            z.shape[1:] == like.shape[1:], f"z must be a batch of latents of shape {like.shape[1:]}, not {z.shape}."
+        )
+        self._check(len(z), 0)
+        return np.concatenate(list(self._in_context(self.sampler.chunks(len(z), 0, self._rows(label, len(z)), z=z))))
+
+    def chunks(
+        self, count: int, seed: int, label: Any = None, truncation: float = 1.0, reference: Dataset | None = None
+    ) -> Iterator[np.ndarray]:
+        """Yields the samples of `sample` a few at a time. Conditions are drawn from the `reference`, if it has them."""
+        self._check(count, seed, truncation)
+        sampler = self.sampler if reference is None else self.sampler.following(reference)
+        return self._in_context(sampler.chunks(count, seed, self._rows(label, count), truncation))
+
+    def label_chunks(self, count: int, seed: int, label: Any) -> Iterator[np.ndarray]:
+        self._check(count, seed)
+        require(self.is_conditional, f"{self.path} is not conditional, so it has no labels.")
+        return self._in_context(self.sampler.labels(count, seed, self._rows(label, count)))
+
+    def walk(self, count: int, seed: int, label: Any, truncation: float) -> Iterator[np.ndarray]:
+        self._check(count, seed, truncation)
+        return self._in_context(self.sampler.walk(count, seed, self._rows(label, count), truncation))
+
+    def _in_context(self, chunks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        with self.context():
+            yield from chunks
+
+    def _rows(self, label: Any, count: int) -> Any:
+        if label is None:
+            return None
+        require(self.is_conditional, f"{self.path} is not conditional, so it takes no label.")
+        return label_rows(label, count, self.data)
+
+    def _check_has_label(self, label: Any) -> None:
+        require(label is not None or not self.is_conditional, f"{self.path} is conditional, so it needs a label.")
+
+    def _check(self, count: int, seed: int, truncation: Any = 1.0) -> None:
+        check_integer("count", count, 1, MAX_SAMPLES)
+        check_integer("seed", seed, 0)
+        require(
+            isinstance(truncation, Real) and 0 <= float(truncation) <= 1,
+            f"truncation is from 0 to 1, not {truncation}.",
+        )
+        require(
+            truncation == 1 or self.can_truncate,
+            f"The latent of {self.path} cannot be truncated: it has no method truncate(z, factor).",
+        )
