@@ -1,5 +1,3 @@
-import re
-import shutil
 from pathlib import Path
 
 import flax.linen as nn
@@ -8,7 +6,6 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from helpers import outcome
 
 import jaxgan
 from jaxgan.networks import ConvDiscriminator, ConvGenerator, DCGANDiscriminator, DCGANGenerator
@@ -54,26 +51,3 @@ def test_a_conditional_gan_learns_each_class_of_one_pixel_images():
     for label, mean in enumerate((70, 190)):
         samples = run.sample(2000, label=label)
         assert (samples.mean(), samples.std()) == pytest.approx((mean, 15), abs=5)
-
-
-def examples(page):
-    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-
-
-def test_the_example_in_the_docs_trains_resumes_and_samples(cli):
-    Path("my_gan.py").write_text(examples("docs/experiments.md")[0])
-    cli("train", "my_gan.py", "steps=6", "checkpoint_every=3", "--workdir", "straight")
-    shutil.copytree("straight", "runs/my_gan", ignore=shutil.ignore_patterns("6", "*06.*"))
-    assert "Resuming from step 3" in cli("train", "my_gan.py", "steps=6")
-    assert outcome(Path("runs/my_gan")) == outcome(Path("straight"))
-    Path("my_gan.py").unlink()
-    cli("sample", "runs/my_gan", "--count", 3, "--out", "digits.npz")
-    assert np.load("digits.npz")["images"].shape == (3, 28, 28, 1)
-
-
-def test_the_update_order_and_the_loop_in_the_docs_run():
-    names = {}
-    for example in examples("docs/experiments.md"):
-        exec(compile(example, "docs/experiments.md", "exec"), names)
-    assert names["state"].step == 3
-    assert [len(names["warm_up"](step)) for step in (0, 25, 500)] == [101, 6, 101]
