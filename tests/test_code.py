@@ -294,7 +294,7 @@ def test_a_large_file_is_read_where_it_lies_and_is_named_when_it_is_gone(least, 
     Path("project").mkdir()
     least = least.rename("project/least.py")
     with Path("project/large.bin").open("wb") as file:
-        file.truncate(fingerprint.MOST_FILE_BYTES + 1)
+        file.truncate(fingerprint.MAX_FILE_BYTES + 1)
     edit(
         least,
         "WEIGHT = 1.0",

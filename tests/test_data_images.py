@@ -248,7 +248,7 @@ def test_limits_are_refused_from_the_headers():
         "over the limit of 500,000,000 pixels"
     ]
     member = tarfile.TarInfo("a.png")
-    member.size = trees.MOST_UNPACKED + 1
+    member.size = trees.MAX_UNPACKED + 1
     Path("a.tar").write_bytes(member.tobuf() + bytes(1024))
     with pytest.raises(InputError, match="over 2 TiB"):
         load("a.tar")

@@ -16,8 +16,7 @@ from huggingface_hub import constants, try_to_load_from_cache
 
 from jaxgan import InputError
 from jaxgan.data import named
-from jaxgan.metrics.dinov2 import DINOv2
-from jaxgan.metrics.inception import Inception
+from jaxgan.metrics.feature_networks import DINOv2, Inception
 from jaxgan.pretrained import inception
 from jaxgan.pretrained.frozen import jit_for_scores
 from jaxgan.system.files import cache_root

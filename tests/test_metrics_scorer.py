@@ -30,7 +30,7 @@ from jaxgan.metrics import (
     StackedMNIST,
     protocol_differences,
 )
-from jaxgan.metrics.default_features import suited_features
+from jaxgan.metrics.default_features import default_features
 
 IMAGES = np.random.RandomState(0).randint(0, 256, (303, 2, 2, 1), np.uint8)
 FAKES, REALS = IMAGES[:103] // 2, Dataset(IMAGES[103:])
@@ -154,7 +154,7 @@ def test_bad_samples_and_bad_results():
 
 def test_features_follow_the_data():
     def suited(name, channels=1):
-        return suited_features(Dataset(np.zeros((1, 28, 28, channels), np.uint8), name=name).summary)
+        return default_features(Dataset(np.zeros((1, 28, 28, channels), np.uint8), name=name).summary)
 
     assert suited("mnist_5k train") == suited("tfds:mnist test") == suited("mnist train[50000:]") == MNIST()
     assert suited("fashion_mnist test") == FashionMNIST() and suited("stacked_mnist train", 3) == StackedMNIST()
@@ -193,7 +193,7 @@ def test_the_fashion_classifier_on_its_test_split():
         data = load("/usr/share/datasets/fashion-mnist", split="test")
     except InputError:
         pytest.skip("needs Debian's dataset-fashion-mnist")
-    assert suited_features(data.summary) == FashionMNIST()
+    assert default_features(data.summary) == FashionMNIST()
     logits = np.concatenate([FashionMNIST().load().apply(x).logits for x in np.split(data.examples[:1000], 4)])
     assert np.mean(logits.argmax(axis=1) == data.labels[:1000]) > 0.9
 

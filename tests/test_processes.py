@@ -19,7 +19,7 @@ from jaxgan.shell import commands
 {}
 commands.main()
 """
-STREAMING = "feed.MOST_RESIDENT_ON_CPU = 0"
+STREAMING = "feed.MAX_RESIDENT_ON_CPU = 0"
 
 
 @pytest.fixture

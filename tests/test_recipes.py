@@ -99,6 +99,7 @@ SIZES = {
         convolutions(4, 1, 16, 32, 64) + 16 + 32 + 64 + dense(4 * 4 * 64, 1),
     ),
     "infogan_mnist": (DIGIT, SMALL_GENERATOR + (12 + 6) * 256, SMALL_CRITIC + dense(256, 12)),
+    "bigan_mnist": (DIGIT, dense(50, 512, 512, 784) + dense(784, 512, 512, 50) + 2 * 512, dense(784 + 50, 512, 512, 1)),
     "acgan_mnist": (DIGIT, SMALL_GENERATOR + (10 + 32) * 256, SMALL_CRITIC + dense(256, 10)),
     "quickstart": (DIGIT, SMALL_GENERATOR + 32 * 256, SMALL_CRITIC),
     "grid25": ((2,), dense(8, 128, 128, 128, 128, 2), 2 * 64 + dense(2 + 2 * 64, 64, 64, 1)),
@@ -141,7 +142,7 @@ def test_the_order_of_updates_is_each_sources():
         "quickdraw": "DdG",
         **dict.fromkeys(["mnist_fast", "infogan_mnist", "acgan_mnist", "grid25", "stacked_mnist", "images"], "Dg"),
         **dict.fromkeys(["quickstart", "goodfellow_1d", "r3gan_cifar10", "r3gan_stacked_mnist"], "DG"),
-        **dict.fromkeys(["mlp_mnist", "goodfellow_mnist", "goodfellow_cifar10"], "B"),
+        **dict.fromkeys(["bigan_mnist", "mlp_mnist", "goodfellow_mnist", "goodfellow_cifar10"], "B"),
         **dict.fromkeys(["dcgan", "cdcgan_mnist"], "Dgg"),
         **dict.fromkeys(["wgan_mlp", "wgan_dcgan", "wgan_gp_toy", "sngan_cifar10"], "DDDDDG"),
     }

@@ -79,7 +79,7 @@ def test_the_folder_holds_what_the_run_is(straight):
 
 def test_as_it_is_shipped_a_run_is_the_same_within_rounding(tiny, straight):
     """The other tests have the compiler work less."""
-    unset = dict.fromkeys(["XLA_FLAGS", "JAX_DISABLE_MOST_OPTIMIZATIONS", "JAX_COMPILATION_CACHE_DIR"])
+    unset = dict.fromkeys(["XLA_FLAGS", "JAX_DISABLE_MAX_OPTIMIZATIONS", "JAX_COMPILATION_CACHE_DIR"])
     finish(new_python("-m", "jaxgan", "train", tiny, "steps=5", **unset))
     first_rows = (logs.read(run / "metrics.jsonl")[0] for run in (Path("runs/tiny"), straight))
     assert next(first_rows) == pytest.approx(next(first_rows), rel=1e-3)

@@ -40,6 +40,6 @@ def test_they_stay_few_and_spread_over_the_run_but_for_the_lasting_ones(tmp_path
     for step in range(1, 151):
         snapshots.save(tmp_path, step, weights, None, lasting=step == 7)
     steps = snapshots.steps(tmp_path)
-    assert len(steps) == snapshots.MOST + 1 and {7, 150} < set(steps)
-    assert np.diff([0, *steps]).max() <= 2 * 150 / snapshots.MOST
+    assert len(steps) == snapshots.MAX_SNAPSHOTS + 1 and {7, 150} < set(steps)
+    assert np.diff([0, *steps]).max() <= 2 * 150 / snapshots.MAX_SNAPSHOTS
     assert snapshots.restore(tmp_path, 7).arrays["ema", "w"].tolist() == [1, 1]

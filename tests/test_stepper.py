@@ -120,4 +120,5 @@ def test_bfloat16_reaches_every_product_and_convolution():
 
 @pytest.mark.parametrize("platform", xla.FOR_STEPS)
 def test_xla_knows_every_option(platform):
-    assert jax.jit(lambda x: x + 1).lower(1).compile(xla.FOR_STEPS[platform] | xla.DETERMINISTIC)(1) == 2
+    options = xla.FOR_STEPS[platform] | xla.DETERMINISTIC | {"xla_backend_optimization_level": 2}
+    assert jax.jit(lambda x: x + 1).lower(1).compile(options)(1) == 2

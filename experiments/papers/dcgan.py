@@ -11,7 +11,7 @@ from jaxgan.experiments.papers import Numbers, Part, Row, Trial, _images
 from matplotlib.figure import Figure
 
 from jaxgan.metrics import MNIST
-from jaxgan.metrics.default_features import suited_features
+from jaxgan.metrics.default_features import default_features
 from jaxgan.metrics.extraction import extract
 from jaxgan.plots import figures
 
@@ -33,7 +33,7 @@ def draw_colour(numbers: Numbers) -> dict[str, Figure]:
 
 
 def measure_conditional(trial: Trial) -> Numbers:
-    run, classifier = trial.run, suited_features(trial.experiment.load_data().summary)
+    run, classifier = trial.run, default_features(trial.experiment.load_data().summary)
     classes = run.classes[:CLASSES]
     images = np.array([run.sample(PER_CLASS, label=label) for label in range(len(classes))])
     right = np.full(len(classes), np.nan)

@@ -137,7 +137,7 @@ def draw_toy(numbers: Numbers) -> dict[str, Figure]:
         draw_critic(axes, critic)
         axes.scatter(*samples.T, 2, figures.BLUE, linewidths=0, alpha=0.6, label="generated", zorder=3)
         axes.scatter(*numbers["data"].T, 9, figures.ORANGE, linewidths=0, label="data", zorder=2)
-        title = f"{method}, seed {numbers['seeds'][0]}" + ": diverged" * bool(np.isnan(samples).any())
+        title = f"{method}, seed {numbers['seeds'][0]}{': diverged' if np.isnan(samples).any() else ''}"
         axes.set(title=title, xlim=(-3, 3), ylim=(-3, 3), aspect="equal", xlabel="$x_1$", ylabel="$x_2$")
     handles = panels[-1].get_legend_handles_labels()
     critics.legend(*handles, loc="outside upper center", ncols=2, frameon=False, markerscale=3)

@@ -33,7 +33,7 @@ class Entry(NamedTuple):
 
 
 def describe(node: Any) -> Iterator[Entry]:
-    """Every setting under a node, by dotted path. Functions and objects stand as their qualified names."""
+    """Yields every setting under a node, by dotted path. Functions and objects stand as their qualified names."""
     for path, value, chosen in walk(node):
         # Text in a captured object, such as parsed arguments, may be a key or a path that training never reads.
         is_private = isinstance(value, str | PurePath) and "<" in path.rpartition(".")[0]
@@ -41,7 +41,7 @@ def describe(node: Any) -> Iterator[Entry]:
 
 
 def walk(node: Any, prefix: str = "", chosen: bool = True, above: tuple[int, ...] = ()) -> Iterator[Entry]:
-    """As `describe`, with the values themselves."""
+    """Yields the same entries as `describe`, with the values themselves."""
     if id(node) in above:  # a function that refers to itself
         return
     found = [(name, child.value, chosen and not _is_default(child)) for name, child in children(node).items()]
@@ -73,7 +73,7 @@ def is_public(thing: Any) -> bool:
 
 
 def is_users(module: str | None) -> bool:
-    """Whether a module is no installed library's. The bundled experiments count as the user's: they get retuned."""
+    """Says whether a module is no installed library's. The bundled experiments count as the user's."""
     found = sys.modules.get(module or "") or sys.modules.get((module or "").partition(".")[0])
     return is_users_file(module or "", getattr(found, "__dict__", {}).get("__file__"))
 
@@ -133,7 +133,7 @@ def _array_digest(array: Any) -> str:
 
 
 def captured(node: Any) -> dict[str, Any]:
-    """What a closure or an ordinary object holds. It cannot be overridden, but a change in it matters."""
+    """Returns what a closure or an ordinary object holds. It cannot be overridden, but a change in it matters."""
     if isinstance(node, functools.partial):
         return captured(node.func)
     if inspect.isfunction(node):
@@ -161,7 +161,7 @@ def _is_default(setting: Setting) -> bool:
 
 
 def differences(recorded: dict[str, Any], settings: list[Entry], ignore: tuple[str, ...] = ()) -> list[str]:
-    """How settings differ from those recorded. One that is newer than the record may stay at its default."""
+    """Lists the settings that differ from those recorded. One that is newer than the record may be at its default."""
     changed: dict[str, str] = {}
     for path, value, chosen in settings:
         if path.partition(".")[0] in ignore or any(path.startswith(f"{above}.") for above in changed):

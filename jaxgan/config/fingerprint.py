@@ -32,7 +32,7 @@ from jaxgan.config.settings import children, is_function, is_plain
 from jaxgan.config.syntax import digest
 
 Fingerprint = dict[str, Any]  # by the way there, such as "loss (absolute) > WEIGHT"
-MOST_PARTS, MOST_FILE_BYTES = 100, 10 * 2**20
+MAX_PARTS, MAX_FILE_BYTES = 100, 10 * 2**20
 FILE = "the file "  # starts the entry of a file that the code opened while it was traced
 _SET_BY_FLAX = ("name", "parent", "scope", "_id", "_state", "_parent_ref")
 _EMPTY_AT_FIRST: dict[int, Any] = {}  # containers that the code fills as it runs, such as caches
@@ -85,7 +85,7 @@ def changes(recorded: Fingerprint, now: Fingerprint) -> list[str]:
 
 @cache
 def of_jaxgan() -> str:
-    """A hash of jaxgan's own code, since a fork that edits a layer keeps the version number."""
+    """Hashes jaxgan's own code, since a fork that edits a layer keeps the version number."""
     package = Path(__file__).parents[1]
     paths = sorted(path for path in package.rglob("*.py") if not path.is_relative_to(package / "experiments"))
     return digest(b"".join(path.read_bytes() for path in paths))[1:]
@@ -104,7 +104,7 @@ def _entries(value: Any, key: str, seen: dict[int, Any]) -> Fingerprint:
         return found
     seen[id(value)] = value  # held, so that no other object takes its id
     below = _below(parts := _parts(value), key, seen)
-    return found | below if len(parts) <= MOST_PARTS else {key: digest([found[key], *below.values()])}
+    return found | below if len(parts) <= MAX_PARTS else {key: digest([found[key], *below.values()])}
 
 
 def _below(parts: dict[str, Any], key: str, seen: dict[int, Any]) -> Fingerprint:
@@ -158,7 +158,7 @@ def _parts(value: Any) -> dict[str, Any]:
 
 
 def _held(value: Any) -> dict[str, Any]:
-    """What a function has captured, or the attributes of an object."""
+    """Returns what a function has captured, or the attributes of an object."""
     if isinstance(value, FunctionType | partial):
         return captured(value)
     if isinstance(value, deque):
@@ -191,7 +191,7 @@ def _is_users_function(value: Any) -> bool:
 
 
 def _wrapped(value: Any) -> Any:
-    """The function inside a decorator: jit's, Flax's or a property."""
+    """Returns the function inside a decorator: jit's, Flax's or a property."""
     if isinstance(value, property | cached_property):
         return value.fget if isinstance(value, property) else value.func
     if isinstance(value, staticmethod | classmethod):
@@ -201,7 +201,7 @@ def _wrapped(value: Any) -> Any:
 
 
 def _members(kind: type) -> dict[str, Any]:
-    """What a class's body defines: its fields with their defaults, in order, and then its methods and constants."""
+    """Returns what a class's body defines: its fields' defaults, in order, and then its methods and constants."""
     fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
     defaults = {f.name: f.default if f.default_factory is dataclasses.MISSING else f.default_factory for f in fields}
     methods = filter(_is_users_function, (inspect.unwrap(x) for x in vars(kind).values() if inspect.isfunction(x)))
@@ -218,7 +218,7 @@ def _members(kind: type) -> dict[str, Any]:
 
 
 def _globals_used(function: FunctionType) -> Iterator[tuple[str, Any]]:
-    """Of `nets.WIDTH` or `CONFIG["width"]`, only that part, so that the rest of `nets` or `CONFIG` may change."""
+    """Yields the globals that a function reads. For `nets.WIDTH` that is WIDTH alone, so the rest may change."""
     steps = [step for code in syntax.nested(function.__code__) for step in syntax.instructions(code)]
     assigned = {step.argval for step in steps if step.opname == "STORE_GLOBAL"}  # a cache, or a count of calls
     module = None
@@ -252,7 +252,7 @@ def _narrowed(name: str, value: Any, following: list[dis.Instruction]) -> tuple[
 
 
 def _users_module(name: str, package: str | None, names: tuple[str, ...] | None) -> ModuleType | None:
-    """A module that a function imports when it runs. A library is not imported for this."""
+    """Imports a user's module that a function would import when it runs. A library is not imported for this."""
     with suppress(ImportError, ValueError):
         name = importlib.util.resolve_name(name, package)
         top = name.partition(".")[0]
@@ -264,9 +264,9 @@ def _users_module(name: str, package: str | None, names: tuple[str, ...] | None)
 
 
 def _file_digest(path: Path) -> str:
-    """A path counts by what is in the file, since a project may move."""
+    """Describes a path by what is in its file, since a project may move."""
     with suppress(OSError, ValueError):
-        if path.is_file() and path.suffix != ".py" and path.stat().st_size <= MOST_FILE_BYTES:
+        if path.is_file() and path.suffix != ".py" and path.stat().st_size <= MAX_FILE_BYTES:
             return digest(path.read_bytes())
         if path.is_file() and path.suffix != ".py":
             return f"{path.name} of {path.stat().st_size:,} bytes"

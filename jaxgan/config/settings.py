@@ -31,7 +31,7 @@ class Setting(NamedTuple):
 
 
 def is_plain(value: Any) -> bool:
-    """Whether this is a leaf that JSON can hold."""
+    """Says whether this is a leaf that JSON can hold."""
     if type(value) in (tuple, list):
         return all(map(is_plain, value))
     return value is None or isinstance(value, bool | int | float | str | np.number | np.bool_)
@@ -42,12 +42,12 @@ def is_dataclass(value: Any) -> bool:
 
 
 def is_function(value: Any) -> bool:
-    """True also for jitted and otherwise wrapped functions, and false for classes and callable objects."""
+    """Is true of jitted and otherwise wrapped functions too, and false of classes and callable objects."""
     return callable(value) and hasattr(value, "__name__") and not isinstance(value, type)
 
 
 def children(node: Any) -> dict[str, Setting]:
-    """The settings directly under a node, each of which `replace` can change."""
+    """Returns the settings directly under a node, each of which `replace` can change."""
     if is_dataclass(node):
         hidden = ("parent", "name") if isinstance(node, nn.Module) else ()
         fields = [field for field in dataclasses.fields(node) if field.init and field.name not in hidden]
@@ -67,7 +67,7 @@ def children(node: Any) -> dict[str, Setting]:
 
 
 def replace(node: Any, changes: dict[str, Any]) -> Any:
-    """A copy of the node with some of its children changed."""
+    """Copies the node, with some of its children changed."""
     if is_dataclass(node):
         return dataclasses.replace(node, **changes)
     if isinstance(node, dict):
@@ -82,13 +82,13 @@ def replace(node: Any, changes: dict[str, Any]) -> Any:
 
 
 def replace_at(node: Any, path: str, value: Any) -> Any:
-    """A copy of the tree with another value at a dotted path."""
+    """Copies the tree, with another value at a dotted path."""
     name, _, rest = path.partition(".")
     return replace(node, {name: replace_at(children(node)[name].value, rest, value) if rest else value})
 
 
 def build(node: Any, step: Any = None) -> Any:
-    """The tree with every `Call` made, innermost first, and every schedule at its value after `step` steps."""
+    """Returns the tree with every `Call` made, innermost first, and every schedule at its value after `step` steps."""
     if is_function(node):
         return node
     built = {name: (child.value, build(child.value, step)) for name, child in children(node).items()}

@@ -89,7 +89,7 @@ def extremes(arrays: Sequence[np.ndarray]) -> Range:
 
 
 def black_and_white(arrays: Sequence[np.ndarray], given: Range | None) -> Range:
-    """The values that stand for black and for white."""
+    """Returns the values that stand for black and for white."""
     if not given and all(a.dtype == np.uint8 and any(block.max() > 1 for block in blocks(a)) for a in arrays):
         return 0, 255
     least, most = extremes(arrays)

@@ -20,7 +20,7 @@ Facts = dict[str, Any]  # all of a data set but its examples: an array of "label
 
 @contextmanager
 def scratch() -> Iterator[IO[bytes]]:
-    """A nameless file, which even a kill cannot leave behind. What is mapped from it outlasts its closing."""
+    """Yields a nameless file, which even a kill cannot leave behind. What is mapped from it outlasts its closing."""
     with files.writing(files.cache_root()):
         file = tempfile.TemporaryFile(dir=files.cache_root())  # noqa: SIM115
     try:
@@ -36,7 +36,7 @@ def mapped(file: IO[bytes], shape: tuple[int, ...], dtype: str) -> np.ndarray:
 
 
 def cached(key: object, stamp: str, make: Callable[[IO[bytes]], tuple[np.ndarray, Facts]]) -> tuple[np.ndarray, Facts]:
-    """What `make` gave when the source last had this stamp. It is kept only if `make` wrote it to its file.
+    """Returns what `make` gave when the source last had this stamp. That is kept only if `make` wrote to its file.
 
     A key has one entry, so a source that changes replaces its old pixels. Jobs that start together decode once.
     """

@@ -70,7 +70,7 @@ def copy(blocks: Iterable[np.ndarray], file: IO[bytes]) -> np.ndarray:
 
 
 def _choose_size(sizes: list[Size]) -> Size:
-    """The size that most images have, if it is small; or else a square that enlarges few of them."""
+    """Chooses the size that most images have, if it is small; or else a square that enlarges few of them."""
     if not sizes:
         return USUAL_SIDE, USUAL_SIDE
     ((commonest, times),) = Counter(sizes).most_common(1)

@@ -17,7 +17,7 @@ from jaxgan.data.trees import File, Name, Tree
 from jaxgan.errors import InputError, require
 from jaxgan.system import files
 
-MOST_IDX_BYTES = 16 * 2**30
+MAX_IDX_BYTES = 16 * 2**30
 CIFAR_CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
 _ROLES = {
     **dict.fromkeys(["x", "images", "image", "imgs", "data", "vectors", "signals", "arr0"], "examples"),
@@ -62,7 +62,7 @@ def role(name: Name) -> str | None:
 
 
 def _find(text: str, meanings: dict[str, str]) -> str | None:
-    """The meaning of the last word in the text that has one."""
+    """Returns the meaning of the last word in the text that has one."""
     return next((meanings[word] for word in re.split(r"[^a-z0-9]+", text.lower())[::-1] if word in meanings), None)
 
 
@@ -104,7 +104,7 @@ def read_idx(file: File) -> np.ndarray:
         start = stream.read(4)
         require(len(start) == 4 and start[:3] == b"\0\0\x08", "it does not start as an IDX file of bytes does")
         shape = np.frombuffer(stream.read(4 * start[3]), ">u4", count=start[3]).tolist()
-        require(math.prod(shape) <= MOST_IDX_BYTES, "it is over 16 GiB, the limit for an IDX file")
+        require(math.prod(shape) <= MAX_IDX_BYTES, "it is over 16 GiB, the limit for an IDX file")
         return np.frombuffer(stream.read(math.prod(shape) + 1), np.uint8).reshape(shape)
 
 

@@ -10,7 +10,7 @@ from jaxgan.data.dataset import are_images, blocks
 from jaxgan.data.source import Pictures
 from jaxgan.errors import require
 
-_MOST_NUMBERED_CLASSES = 100_000
+_MAX_NUMBERED_CLASSES = 100_000
 
 
 def as_classes(labels: np.ndarray, classes: Sequence[str]) -> tuple[np.ndarray, Sequence[str]] | None:
@@ -26,7 +26,7 @@ def as_classes(labels: np.ndarray, classes: Sequence[str]) -> tuple[np.ndarray, 
         if not np.isfinite(labels).all() or (labels % 1).any() or (labels == -1).all():
             return None
         labels = labels.astype(np.int64)
-        if labels.min() >= 0 and labels.max() < _MOST_NUMBERED_CLASSES:
+        if labels.min() >= 0 and labels.max() < _MAX_NUMBERED_CLASSES:
             return labels, classes
     names, numbers = np.unique(labels, return_inverse=True)
     return numbers, [name.decode(errors="replace") if isinstance(name, bytes) else str(name) for name in names]

@@ -6,7 +6,7 @@ import numpy as np
 
 
 def stream_rows(count: int, places: range, seed: int, stream: int) -> np.ndarray:
-    """The rows at these places of a stream, in a set of `count`.
+    """Returns the rows at these places of a stream, in a set of `count`.
 
     A stream is one shuffled epoch after another. Batches run across the joins, so they are always full.
     """

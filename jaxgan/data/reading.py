@@ -12,7 +12,7 @@ from jaxgan.data.labels import as_classes, as_condition
 from jaxgan.data.source import Pictures, Stored
 from jaxgan.errors import InputError, require
 
-MOST_SIDE = 8192
+MAX_SIDE = 8192
 LEFT_OUT = "Its labels are left out, since "
 
 
@@ -102,7 +102,7 @@ class Reading:
             return None
         sides = [str(side) for side in size] if isinstance(size, tuple | list) else str(size).lower().split("x")
         require(
-            len(sides) <= 2 and all(side.isdecimal() and 1 <= int(side) <= MOST_SIDE for side in sides),
-            f"image_size is one side or HEIGHTxWIDTH, from 1 to {MOST_SIDE}, such as 64 or 48x80, not {size}.",
+            len(sides) <= 2 and all(side.isdecimal() and 1 <= int(side) <= MAX_SIDE for side in sides),
+            f"image_size is one side or HEIGHTxWIDTH, from 1 to {MAX_SIDE}, such as 64 or 48x80, not {size}.",
         )
         return int(sides[0]), int(sides[-1])

@@ -20,7 +20,7 @@ from jaxgan.data.trees import damage_named
 from jaxgan.errors import InputError, require, suggest
 from jaxgan.system import files
 
-_MOST_NAMED = 20
+_MAX_NAMED = 20
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -118,15 +118,15 @@ class DataSpec(Reading):
 
 
 def _part(count: int, name: str) -> np.ndarray:
-    """A random fifth is held out, always the same one. The order is random too, so a slice has every class."""
+    """Returns the rows of a part. A random fifth is held out, always the same. The order is random too."""
     held_out, fit = np.split(np.random.RandomState(0).permutation(count), [count // 5])
     return fit if name == "fit" else held_out
 
 
 def _name_unreadable(unreadable: dict[str, str], can_skip: bool) -> str:
     lines = [f"{name} ({why})" for name, why in unreadable.items()]
-    listing = "; ".join(lines[:_MOST_NAMED])
-    if len(lines) > _MOST_NAMED:
+    listing = "; ".join(lines[:_MAX_NAMED])
+    if len(lines) > _MAX_NAMED:
         files.write(report := files.cache_root() / "unreadable.txt", "\n".join(lines).encode() + b"\n")
         listing += f"; and the rest that {report} lists"
     remedy = "Mend or remove them, or set skip_unreadable=True." if can_skip else "No image is left."

@@ -16,7 +16,7 @@ from typing import IO, NamedTuple
 from jaxgan.errors import InputError, require
 from jaxgan.system import outputs
 
-MOST_UNPACKED = 2 * 2**40
+MAX_UNPACKED = 2 * 2**40
 ARCHIVES = (".zip", ".npz", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _SYSTEM_FILES = {"__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini"}
 _ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
@@ -77,7 +77,7 @@ def archive(path: Path) -> Iterator[Tree]:
         tree, unpacked = {}, 0
         for text, file in members:
             unpacked += file.size
-            require(unpacked <= MOST_UNPACKED, f"It unpacks to over {MOST_UNPACKED >> 40} TiB, which is the limit.")
+            require(unpacked <= MAX_UNPACKED, f"It unpacks to over {MAX_UNPACKED >> 40} TiB, which is the limit.")
             name = tuple(_normalised(part) for part in text.replace("\\", "/").split("/") if part.strip("."))
             if name and not any(map(_is_hidden, name)):
                 tree[name] = file

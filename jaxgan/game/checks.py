@@ -26,7 +26,7 @@ from jaxgan.game.state import Batch, State, Tree
 
 
 def check_game(game: Game) -> None:
-    """Not in the constructor, since a stored run with one of these mistakes must still open."""
+    """Refuses a game that cannot work. The constructor does not, since a stored run must still open."""
     for name, term in game.generator.terms.items():
         require(
             not isinstance(term, GradientPenalty | R1 | R2),
@@ -204,7 +204,7 @@ def call_without_state(name: str, function: Any, call: Callable[[], Any]) -> Any
 
 
 def _attributes(value: Any, path: str = "self", depth: int = 4) -> dict[str, Any]:
-    """The numbers and arrays in an object, in its containers and in the user's objects that it holds."""
+    """Finds the numbers and arrays in an object, in its containers and in the user's objects that it holds."""
     if isinstance(value, Number | np.ndarray | jax.Array):
         return {path: value}
     parts: dict[str, Any] = {}

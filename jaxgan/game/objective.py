@@ -138,7 +138,7 @@ class Networks:
         return [jax.tree.map(itemgetter(side), both) for side in (0, 1)]
 
     def _discriminate(self, x: Array, labels: Tree, key: Array) -> tuple[Heads, Tree]:
-        """Every example reaches the discriminator by this route, on which the augmentation sits."""
+        """Augments and judges. Every example reaches the discriminator by this route."""
         game, state, shard = self.update.game, self.update.state, self.update.shard
         if game.augment is not None:
             keys, probability = shard.keys(fold_in(key, "augment"), len(x)), game.probability(state)

@@ -17,7 +17,7 @@ _COUNTING = (optax.ScaleByScheduleState, optax.ScaleByAdamState)
 
 
 def rate_schedule(optimizer: Any, step: Any) -> Callable[[Any], Any] | None:
-    """The learning rate at this step, as a function of the updates done. None if the optimiser has no single rate.
+    """Returns the learning rate at this step, as a function of the updates done, or None if there is no single rate.
 
     Unless it is an argument of one of optax's own, it is read from optax's closures: the product of a chain's scalings.
     """
@@ -32,14 +32,14 @@ def rate_schedule(optimizer: Any, step: Any) -> Callable[[Any], Any] | None:
 
 
 def rate_argument(optimizer: Any, step: Any) -> Callable[[Any], Any] | None:
-    """The optimiser's argument `learning_rate` at this step, as a function of the updates done, if it has one."""
+    """Returns the optimiser's argument `learning_rate`, if it has one, as a function of the updates done."""
     setting = children(optimizer).get("learning_rate")
     rate = build(setting.value, step) if setting else None
     return rate if rate is None or callable(rate) else lambda count: rate
 
 
 def learning_rate(optimizer: Any, step: Array, before: optax.OptState, after: optax.OptState) -> Any:
-    """The rate of the update that led from one of the optimiser's states to the other, or None."""
+    """Returns the rate of the update that led from one of the optimiser's states to the other, or None."""
     if "learning_rate" in getattr(after, "hyperparams", {}):  # optax.inject_hyperparams
         return after.hyperparams["learning_rate"]  # type: ignore[union-attr]
     schedule = rate_schedule(optimizer, step)
@@ -66,7 +66,7 @@ def corrected_for_lazy_terms(optimizer: Any, state: optax.OptState, step: Array,
 
 
 def _links(update: Any) -> list[Any]:
-    """The update functions that a gradient passes through. Empty if one is not optax's own, or if the way forks."""
+    """Lists the update functions that a gradient passes through: none if one is not optax's, or if the way forks."""
     if (
         not inspect.isfunction(update)
         or not str(update.__module__).startswith("optax.")

@@ -3,11 +3,10 @@
 from jaxgan.metrics.classes import ClassifierScore, Mixture, ModeKL, Modes, NearModes
 from jaxgan.metrics.default_features import RawPixels
 from jaxgan.metrics.digits import MNIST, FashionMNIST, StackedMNIST
-from jaxgan.metrics.dinov2 import DINOv2
 from jaxgan.metrics.distances import KID, Frechet
 from jaxgan.metrics.evaluation import Evaluation, Score, Scorer, protocol_differences
-from jaxgan.metrics.features import Extractor, Features
-from jaxgan.metrics.inception import Inception
+from jaxgan.metrics.feature_networks import DINOv2, Inception
+from jaxgan.metrics.metric import Extractor, Features
 from jaxgan.metrics.neighbours import Coverage, Density, Precision, Recall, nearest
 from jaxgan.metrics.parzen import Parzen, parzen_likelihood
 

@@ -12,8 +12,7 @@ from jaxgan.data.dataset import Summary
 from jaxgan.data.toys import MIXTURES
 from jaxgan.errors import require
 from jaxgan.metrics.default_features import set_name
-from jaxgan.metrics.features import Features
-from jaxgan.metrics.metric import Measured, Metric, check_whole, warn_of_count
+from jaxgan.metrics.metric import Features, Measured, Metric, check_whole, warn_of_count
 from jaxgan.metrics.neighbours import nearest
 
 
@@ -80,7 +79,7 @@ class _Modes(Metric):
     statistic: ClassVar[str]  # the one that is the metric's value; the others are its details
     mixture: Mixture | None = None
 
-    def suited(self, reference: Summary) -> Self:
+    def for_data(self, reference: Summary) -> Self:
         name = set_name(reference)
         return replace(self, mixture=Mixture(*MIXTURES[name])) if self.mixture is None and name in MIXTURES else self
 

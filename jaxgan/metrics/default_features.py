@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxgan.data.dataset import Summary
 from jaxgan.metrics.digits import MNIST, FashionMNIST, StackedMNIST
-from jaxgan.metrics.features import Extractor, Features
+from jaxgan.metrics.metric import Extractor, Features
 
 _CLASSIFIERS = {"mnist": MNIST, "mnist_5k": MNIST, "fashion_mnist": FashionMNIST, "stacked_mnist": StackedMNIST}
 # The starts of the fingerprints of the whole training and test splits, for copies that are given by path.
@@ -38,7 +38,7 @@ def set_name(data: Summary) -> str:
     return _KNOWN.get(data.fingerprint[:16], match[1] if match else "")
 
 
-def suited_features(data: Summary) -> Any:
+def default_features(data: Summary) -> Any:
     """The default features: raw values for vectors, the bundled classifier of a set that has one, or else None."""
     if not data.is_images:
         return RawPixels()

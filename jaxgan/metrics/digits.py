@@ -16,7 +16,7 @@ from flax.traverse_util import unflatten_dict
 from jax import Array
 
 from jaxgan.layers import Conv
-from jaxgan.metrics.features import Extractor, Features
+from jaxgan.metrics.metric import Extractor, Features
 from jaxgan.pretrained.frozen import jit_for_scores
 
 SIDE, BATCH_SIZE = 28, 250

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaxgan.metrics.features import Features
-from jaxgan.metrics.metric import Measured, Metric, check_whole, warn_of_count
+from jaxgan.metrics.metric import Features, Measured, Metric, check_whole, warn_of_count
 from jaxgan.metrics.pairs import products, spans, squared_norms
 from jaxgan.system.console import progress
 

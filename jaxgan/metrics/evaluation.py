@@ -13,22 +13,21 @@ from jaxgan.config.settings import build
 from jaxgan.data.dataset import Dataset, Summary
 from jaxgan.errors import InputError, require
 from jaxgan.metrics.classes import ClassifierScore
-from jaxgan.metrics.default_features import RawPixels, suited_features
+from jaxgan.metrics.default_features import RawPixels, default_features
 from jaxgan.metrics.distances import KID, Frechet
 from jaxgan.metrics.extraction import extract, frozen_extractor, own_extractor, reference_features
-from jaxgan.metrics.features import Features
-from jaxgan.metrics.metric import Metric, check_whole, check_widths
+from jaxgan.metrics.metric import Features, Metric, check_whole, check_widths
 from jaxgan.metrics.parzen import Parzen
 from jaxgan.pretrained import Frozen, ImageNetwork
 
-Protocol = dict[str, Any]  # as JSON holds it
+ScoreProtocol = dict[str, Any]  # as JSON holds it
 
 _STANDARD_NAMES = {Frechet: "FID", KID: "KID", ClassifierScore: "Inception Score"}
 
 
 class Score(NamedTuple):
     value: float
-    protocol: Protocol
+    protocol: ScoreProtocol
     details: dict[str, float]  # whatever else the metric found, such as a standard error
 
 
@@ -83,7 +82,7 @@ class Evaluation:
             all(parzen) or not any(parzen) or not data.is_images,
             "Parzen is measured on pixels, and the other metrics are not. Score it alone, or name the features.",
         )
-        return RawPixels() if all(parzen) else suited_features(data)
+        return RawPixels() if all(parzen) else default_features(data)
 
 
 class Scorer:
@@ -107,7 +106,7 @@ class Scorer:
             )
             self._extractor = features.load() if hasattr(features, "load") else own_extractor(features)
         self._metrics = {
-            name: metric.suited(data) if isinstance(metric, Metric) else metric
+            name: metric.for_data(data) if isinstance(metric, Metric) else metric
             for name, metric in evaluation.metrics.items()
         }
         for name, metric in self._metrics.items():
@@ -157,7 +156,7 @@ class Scorer:
             )
             yield chunk.astype(dtype, copy=False)
 
-    def _protocol(self, name: str, data: Summary) -> Protocol:
+    def _protocol(self, name: str, data: Summary) -> ScoreProtocol:
         metric = self._metrics[name]
         protocol = {entry.path: entry.value for entry in describe({"metric": metric})}
         if self._extractor.protocol.get("standard") and type(metric) in _STANDARD_NAMES:
@@ -169,7 +168,7 @@ class Scorer:
         return protocol
 
 
-def protocol_differences(a: Protocol, b: Protocol) -> list[str]:
+def protocol_differences(a: ScoreProtocol, b: ScoreProtocol) -> list[str]:
     """The keys that keep two scores from being compared. Another seed does not, nor the same data by another name."""
     return [key for key in a | b if key not in ("seed", "reference") and a.get(key) != b.get(key)]
 

@@ -15,8 +15,7 @@ from jaxgan.data import cache
 from jaxgan.data.convert import copy
 from jaxgan.data.dataset import Dataset, blocks
 from jaxgan.errors import require
-from jaxgan.metrics.features import Extractor, Features
-from jaxgan.metrics.metric import checked
+from jaxgan.metrics.metric import Extractor, Features, checked
 from jaxgan.pretrained import ImageNetwork
 from jaxgan.pretrained.frozen import jit_for_scores, using
 from jaxgan.system.console import progress

@@ -1,16 +1,36 @@
-"""What the metrics have in common."""
+"""What a feature network gives, and what all metrics have in common."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from jaxgan.data.dataset import Summary, blocks
 from jaxgan.errors import check_integer, require
-from jaxgan.metrics.features import Features
 
 Measured = dict[str, float]  # the "value", and whatever else was found on the way
+
+
+class Features(NamedTuple):
+    """The features of N samples: `vectors` of shape (N, D), and a classifier's `logits`, (N, classes), or None."""
+
+    vectors: np.ndarray
+    logits: np.ndarray | None = None
+
+
+class Extractor(NamedTuple):
+    """A feature network with its weights loaded: what the network's `load()` returns.
+
+    `apply` takes uint8 images as (batch, height, width, 1 or 3), always `batch_size` of them so
+    that it compiles once. `protocol` is JSON: the name of the "features", the SHA-256 of the
+    "weights", and the "resize" in words.
+    """
+
+    apply: Callable[[np.ndarray], Features]
+    batch_size: int
+    protocol: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -27,7 +47,7 @@ class Metric:
         self.check(len(fake.vectors), real)
         return float(self.measure(fake, real)["value"])
 
-    def suited(self, reference: Summary) -> Self:
+    def for_data(self, reference: Summary) -> Self:
         """Returns the metric with any settings that follow from the data, such as a mixture's centres, filled in."""
         return self
 

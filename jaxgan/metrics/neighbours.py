@@ -10,8 +10,7 @@ import numpy as np
 
 from jaxgan.data.dataset import blocks
 from jaxgan.errors import require
-from jaxgan.metrics.features import Features
-from jaxgan.metrics.metric import Measured, Metric, check_whole
+from jaxgan.metrics.metric import Features, Measured, Metric, check_whole
 from jaxgan.metrics.pairs import squared_distances, squared_norms
 
 

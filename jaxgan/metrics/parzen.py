@@ -8,8 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from jaxgan.errors import require
-from jaxgan.metrics.features import Features
-from jaxgan.metrics.metric import Measured, Metric, check_widths, checked
+from jaxgan.metrics.metric import Features, Measured, Metric, check_widths, checked
 from jaxgan.metrics.pairs import squared_distances
 
 SIGMAS = tuple(10 ** (i / 9 - 1) for i in range(10))  # from 0.1 to 1

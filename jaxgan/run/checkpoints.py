@@ -33,7 +33,7 @@ class Checkpoint(NamedTuple):
 
 
 def orbax() -> Any:
-    """Slow to import, and so left until training compiles, or a checkpoint is opened."""
+    """Imports Orbax. That is slow, and so waits until training compiles or a checkpoint is opened."""
     import orbax.checkpoint
 
     return orbax.checkpoint
@@ -49,7 +49,7 @@ def flatten(tree: Any) -> Arrays:
 
 
 def unflatten(arrays: Arrays, like: Any) -> Any:
-    """The arrays as a tree like this one, which they must fit exactly."""
+    """Returns the arrays as a tree like this one, which they must fit exactly."""
     wanted = flatten_paths(jax.eval_shape(_raw, like))
     for path in [*wanted, *arrays]:
         saved, needed = (f"{t[path].dtype}{list(t[path].shape)}" if path in t else "absent" for t in (arrays, wanted))
@@ -67,7 +67,7 @@ def unflatten(arrays: Arrays, like: Any) -> Any:
 
 
 def under(arrays: Arrays, *root: str) -> Arrays:
-    """The arrays of one subtree."""
+    """Returns the arrays of one subtree."""
     return {path[len(root) :]: array for path, array in arrays.items() if path[: len(root)] == root}
 
 
@@ -82,24 +82,10 @@ def save(
     if step in steps(folder):
         return
     partial = folder / "partial"
-    shutil.rmtree(partial, ignore_errors=True)
     try:
-        partial.mkdir(parents=True)
-        # Orbax refuses empty arrays. The list of contents says all there is to say of them.
-        named = {_file_name(i, path): array for i, (path, array) in enumerate(arrays.items()) if array.size}
-        with _checkpointer() as checkpointer:
-            checkpointer.save(partial.absolute() / "state", named)
-        contents: dict[str, Any] = {
-            "source": source,
-            "log": log,
-            "arrays": [[path, str(array.dtype), array.shape] for path, array in arrays.items()],
-            "files": sorted(file.relative_to(partial).as_posix() for file in partial.rglob("*") if file.is_file()),
-        }
-        contents["crc32"] = _checksum(partial, contents)
-        files.write(partial / "contents.json", json.dumps(contents).encode())
-        partial.rename(folder / str(step))
+        with files.new_folder(folder / str(step), partial):
+            _write(partial, arrays, {"source": source, "log": log})
     except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
-        shutil.rmtree(partial, ignore_errors=True)
         earlier = steps(folder)
         raise InputError(
             f"Cannot write the checkpoint of step {step} in {folder}: {_cause(error)}.\nMake room or fix "
@@ -111,13 +97,13 @@ def save(
 
 
 def restore(folder: Path) -> Checkpoint | None:
-    """The newest checkpoint that is whole, with a warning for each newer one. None if none was ever saved."""
+    """Reads the newest whole checkpoint, with a warning for each newer one. Returns None if none was ever saved."""
     checkpoint = _newest_whole(folder)
     return _read(checkpoint) if checkpoint else None
 
 
 def newest_source(folder: Path) -> Any:
-    """The source of the checkpoint that `restore` gives, without restoring its arrays."""
+    """Returns the source of the checkpoint that `restore` gives, without restoring its arrays."""
     checkpoint = _newest_whole(folder)
     return _contents(checkpoint)["source"] if checkpoint else None
 
@@ -154,6 +140,17 @@ def set_aside_after(folder: Path, step: int) -> None:
             (folder / str(newer)).rename(folder / f"{newer}.damaged")
 
 
+def _write(checkpoint: Path, arrays: Arrays, contents: dict[str, Any]) -> None:
+    # Orbax refuses empty arrays. The list of contents says all there is to say of them.
+    named = {_file_name(i, path): array for i, (path, array) in enumerate(arrays.items()) if array.size}
+    with _checkpointer() as checkpointer:
+        checkpointer.save(checkpoint.absolute() / "state", named)
+    contents["arrays"] = [[path, str(array.dtype), array.shape] for path, array in arrays.items()]
+    contents["files"] = sorted(x.relative_to(checkpoint).as_posix() for x in checkpoint.rglob("*") if x.is_file())
+    contents["crc32"] = _checksum(checkpoint, contents)
+    files.write(checkpoint / "contents.json", json.dumps(contents).encode())
+
+
 def _read(checkpoint: Path) -> Checkpoint:
     contents = _contents(checkpoint)
     with _checkpointer() as checkpointer:
@@ -166,7 +163,7 @@ def _read(checkpoint: Path) -> Checkpoint:
 
 
 def _damage(checkpoint: Path) -> str | None:
-    """What is wrong with a checkpoint, if anything. Orbax would restore a flipped bit without a word."""
+    """Says what is wrong with a checkpoint, if anything. Orbax would restore a flipped bit without a word."""
     try:
         contents = _contents(checkpoint)
         return None if _checksum(checkpoint, contents) == contents["crc32"] else "its checksum is wrong"
@@ -224,6 +221,6 @@ def _raw(tree: Any) -> Any:
 
 
 def _cause(error: Exception) -> str:
-    """One line of an error. TensorStore's run to a page, and end in the system's error number."""
+    """Returns one line of an error. TensorStore's run to a page, and end in the system's error number."""
     number = re.search(r"os_error_code='(\d+)'", str(error))
     return os.strerror(int(number[1])) if number else str(error.__cause__ or error).partition("\n")[0]

@@ -100,7 +100,7 @@ class Experiment(DataSpec, Game):
         return {f"{player}/{name}" for player in PLAYERS for name in getattr(self, player).diagnostics}
 
     def with_kept_settings(self, config: dict[str, Any]) -> "Experiment":
-        """A run goes on as it began, where a default has changed since. Its config lists those settings."""
+        """Applies the old defaults that a run's config lists, so that it goes on as it began."""
         experiment = self
         for path, value in config.get("kept_settings", {}).items():
             experiment = replace_at(experiment, path, tuple(value) if isinstance(value, list) else value)

@@ -103,7 +103,7 @@ class Curves:
         self.last: Row = {"step": 0}
 
     def read(self, path: Path) -> "Curves":
-        """The last row stays apart, since its scores may yet be added to it."""
+        """Reads the new lines. The last row stays apart, since its scores may yet be added to it."""
         with suppress(FileNotFoundError), path.open("rb") as file:
             offset, held = file.seek(self._offset), None
             for line in file:
@@ -130,7 +130,7 @@ class Curves:
 
 
 def read(path: Path) -> list[Row]:
-    """The rows of a log, less any line that a crash cut short."""
+    """Returns the rows of a log, less any line that a crash cut short."""
     return [row for line in (path.read_bytes().splitlines() if path.exists() else []) if (row := _parsed(line))]
 
 
@@ -143,7 +143,7 @@ def is_score(name: str) -> bool:
 
 
 def _backwards(path: Path) -> Iterator[tuple[int, Row]]:
-    """Each row and the offset of its end, from the last to the first."""
+    """Yields each row and the offset of its end, from the last to the first."""
     if not path.exists() or not path.stat().st_size:
         return
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:

@@ -23,9 +23,11 @@ def migrated(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_2(config: dict[str, Any]) -> dict[str, Any]:
-    """Vectors were not standardised."""
-    is_vectors = len(config["data"]["shape"]) == 1
-    return config | {"kept_settings": config["kept_settings"] | ({"standardize": False} if is_vectors else {})}
+    """Vectors were not standardised, there was one forward pass, and lazy terms were the discriminator's."""
+    settings, kept = config["settings"], {"standardize": False} if len(config["data"]["shape"]) == 1 else {}
+    added = {f"{path}.player": "discriminator" for path, value in settings.items() if value == "jaxgan.Lazy"}
+    added["forward"] = "jaxgan.from_latent"
+    return config | {"settings": settings | added, "kept_settings": config["kept_settings"] | kept}
 
 
 def _from_format_1(config: dict[str, Any]) -> dict[str, Any]:

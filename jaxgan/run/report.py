@@ -18,7 +18,7 @@ from jaxgan.run.scores import Scoreboard
 from jaxgan.system import files
 from jaxgan.system.console import warn
 
-MOST_FRAMES, MOST_POINTS = 40, 300  # which keep the page to some megabytes
+MAX_FRAMES, MAX_POINTS = 40, 300  # which keep the page to some megabytes
 SECONDS = 10  # between two writes during training, unless that would take over a fiftieth of the time
 
 
@@ -26,7 +26,7 @@ class Report:
     def __init__(self, folder: RunFolder) -> None:
         self._folder, self._due = folder, 0.0
         self._curves = logs.Curves(lambda name: name != "images")
-        self._encoded = lru_cache(2 * MOST_FRAMES)(_encoded)
+        self._encoded = lru_cache(2 * MAX_FRAMES)(_encoded)
 
     def keep_current(self, step: int) -> None:
         if time.monotonic() >= self._due:
@@ -72,7 +72,7 @@ class Report:
         ]
         paths.sort(key=lambda path: int(path.stem))
         every = 1
-        while len(paths) >= every * MOST_FRAMES:
+        while len(paths) >= every * MAX_FRAMES:
             every *= 2
         return paths[:-1:every] + paths[-1:]
 
@@ -92,7 +92,7 @@ def _encoded(path: Path) -> str | None:
 
 def _chart(name: str, points: np.ndarray, last_step: int) -> dict[str, Any]:
     """Lays a curve out in a unit square. A long one is cut into spans, each with its median and its extremes."""
-    spans = np.array_split(points, min(len(points), MOST_POINTS))
+    spans = np.array_split(points, min(len(points), MAX_POINTS))
     steps = np.array([span[-1, 0] for span in spans])
     lows, middles, highs = np.array([np.sort(span[:, 1])[[0, len(span) // 2, -1]] for span in spans]).T
     low, high = lows.min(), highs.max()
@@ -114,7 +114,7 @@ def _chart(name: str, points: np.ndarray, last_step: int) -> dict[str, Any]:
 
 
 def _periods(scoreboard: Scoreboard, curves: logs.Curves) -> list[dict[str, Any]]:
-    """Each set of protocols, with the rows that were scored under it."""
+    """Lists each set of protocols, with the rows that were scored under it."""
     by_step: dict[int, logs.Row] = {}
     for name in filter(logs.is_score, curves.names):
         for step, value in curves[name].tolist():

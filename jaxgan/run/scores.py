@@ -8,7 +8,7 @@ from typing import Any
 from jaxgan.config.settings import build
 from jaxgan.data.dataset import Dataset
 from jaxgan.errors import InputError, check_integer
-from jaxgan.metrics.evaluation import Protocol, Scorer, protocol_differences
+from jaxgan.metrics.evaluation import ScoreProtocol, Scorer, protocol_differences
 from jaxgan.run import logs
 from jaxgan.run.experiment import Experiment
 from jaxgan.run.folder import RunFolder
@@ -17,14 +17,14 @@ from jaxgan.system import files
 from jaxgan.system.console import say
 
 NAME = "protocols.json"
-MOST_SCORED = 1_000_000  # samples at each scoring in training
+MAX_SCORED = 1_000_000  # samples at each scoring in training
 
 
 def scorer_for(experiment: Experiment, dataset: Dataset) -> Scorer | None:
     evaluation = experiment.evaluation
     if evaluation is None:
         return None
-    check_integer("evaluation.count", evaluation.count or 1, 1, MOST_SCORED)
+    check_integer("evaluation.count", evaluation.count or 1, 1, MAX_SCORED)
     if not evaluation.has_features_for(dataset):
         say("Scores: none, since no bundled features suit this data. Set evaluation.features=Inception to have some.")
         return None
@@ -47,7 +47,7 @@ class Scoreboard:
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
 
-    def begin(self, first_step: int, protocols: dict[str, Protocol] | None) -> None:
+    def begin(self, first_step: int, protocols: dict[str, ScoreProtocol] | None) -> None:
         """Removes all from `first_step` on, which is about to be trained again."""
         periods = [period for period in self.periods if period["first_step"] < first_step]
         for period in periods:
@@ -62,10 +62,10 @@ class Scoreboard:
         self.periods[-1]["ranked"].append([step, next(iter(scores.values()))])
         files.write_json(self._folder.path / NAME, self.periods)
 
-    def goes_on_with(self, protocols: dict[str, Protocol] | None) -> bool:
+    def goes_on_with(self, protocols: dict[str, ScoreProtocol] | None) -> bool:
         return _end_with(self.periods, protocols)
 
-    def protocols_at(self, step: int) -> dict[str, Protocol]:
+    def protocols_at(self, step: int) -> dict[str, ScoreProtocol]:
         return next((period["protocols"] for period in reversed(self.periods) if period["first_step"] <= step), {})
 
     def rankings(self) -> list[list[int]]:
@@ -97,5 +97,5 @@ class Scoreboard:
         return periods
 
 
-def _end_with(periods: list[dict[str, Any]], protocols: dict[str, Protocol] | None) -> bool:
+def _end_with(periods: list[dict[str, Any]], protocols: dict[str, ScoreProtocol] | None) -> bool:
     return bool(periods) and json.dumps(periods[-1]["protocols"]) == json.dumps(protocols)  # in which the order counts

@@ -12,7 +12,7 @@ from jaxgan.game.state import State
 from jaxgan.run.checkpoints import Arrays, Checkpoint, flatten
 from jaxgan.system import files
 
-MOST = 20  # of those that may be thinned out
+MAX_SNAPSHOTS = 20  # of those that may be thinned out
 
 
 def arrays_of(state: State) -> Arrays:
@@ -26,15 +26,15 @@ def steps(folder: Path) -> list[int]:
 
 
 def save(folder: Path, step: int, arrays: Arrays, source: Any, lasting: bool) -> None:
-    """Of those that are not `lasting`, `MOST` stay, spread evenly over the run."""
+    """Writes a snapshot. Of those that are not `lasting`, MAX_SNAPSHOTS stay, spread evenly over the run."""
     listing = [[path, str(array.dtype)] for path, array in arrays.items()]
     with files.replacing(_path(folder, step)) as file:
         np.savez(file, *arrays.values(), contents=json.dumps({"source": source, "arrays": listing, "lasting": lasting}))
     kept = [0, *steps(folder)]
-    if lasting or len(kept) - 1 <= MOST:
+    if lasting or len(kept) - 1 <= MAX_SNAPSHOTS:
         return
     spare = [index for index in range(1, len(kept)) if not _is_lasting(_path(folder, kept[index]))]
-    if len(spare) > MOST:
+    if len(spare) > MAX_SNAPSHOTS:
         index = min(spare[:-1], key=lambda index: kept[index + 1] - kept[index - 1])  # which leaves the smallest gap
         _path(folder, kept[index]).unlink()
 

@@ -4,7 +4,6 @@ import dataclasses
 import hashlib
 import json
 import re
-import shutil
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path, PurePath
@@ -82,12 +81,10 @@ def write_export(run: Run, path: Path) -> None:
         "settings": settings,
     }
     partial_path = path.absolute().with_name(f".{path.absolute().name}.partial")
-    with files.writing(path):
-        shutil.rmtree(partial_path, ignore_errors=True)
+    with files.writing(path), files.new_folder(path, partial_path):
         for name, content in contents.items():
             files.write(partial_path / name, content)
         files.write_json(partial_path / CONFIG, config)
-        partial_path.replace(path)
 
 
 def _shareable(run: Run) -> dict[str, Any]:

@@ -215,7 +215,7 @@ class Run(TrainedGenerator):
         return jnp.where(found.any(axis=1, keepdims=True), found, jnp.nan) if data.classes else found
 
     def check_code(self, code: fingerprint.Fingerprint) -> None:
-        """Where the generator's code or jaxgan's is not what trained it, it must still draw the run's own grid."""
+        """Refuses a generator whose code, or jaxgan's, has changed, unless it still draws the run's own grid."""
         trained = self._checkpoint.source
         recorded = {
             key: x for key, x in trained.get("code", {}).items() if key.startswith((*_SAMPLING, fingerprint.FILE))

@@ -102,7 +102,7 @@ class Sampler:
         return pictures.plot(np.concatenate(list(self.chunks(POINTS, 0))), reals, labels)
 
     def _grid_labels(self) -> np.ndarray | None:
-        """Each row has one class, or one of the conditions in rising order. An image stands beside its sample."""
+        """Gives each row a class, or one of the conditions in rising order. Images as conditions all differ."""
         if not self.takes_arrays:
             classes = np.flatnonzero(self.data.class_counts).astype(np.int32)
             return np.resize(classes, GRID_SIDE).repeat(GRID_SIDE) if self.is_conditional else None

@@ -19,7 +19,7 @@ EXIT_CODES = "exit codes: 0 finished, 2 bad input, 3 diverged, 75 stopped and sa
 
 
 def main() -> None:
-    """The program: `run`, and the changes to the whole process that a library must not make."""
+    """Runs a command, after the changes to the whole process that a library must not make."""
     process_setup.tune()
     warnings.formatwarning = _format_warning  # type: ignore[assignment]
     # Until the loop takes these over there is nothing to save, and every write is safe to cut short.

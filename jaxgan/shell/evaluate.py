@@ -105,7 +105,7 @@ def _is_run_folder(source: Any) -> bool:
 
 
 def _chosen(run: TrainedGenerator | None, against: Any, features: Any, metrics: Any) -> Evaluation:
-    """What was asked for. The rest is as in the run's training, unless other features make it another protocol."""
+    """Fills in what was not asked for from the run's training, unless other features make it another protocol."""
     trained = (isinstance(run, Run) and run.experiment.evaluation) or Evaluation()
     evaluation = trained if features is None else Evaluation()
     if metrics is not None and not isinstance(metrics, dict):

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jaxgan.config.description import COPIES, is_users_file
-from jaxgan.config.fingerprint import FILE, MOST_FILE_BYTES, Fingerprint, fingerprint
+from jaxgan.config.fingerprint import FILE, MAX_FILE_BYTES, Fingerprint, fingerprint
 from jaxgan.config.syntax import digest
 from jaxgan.errors import InputError, require
 from jaxgan.run.experiment import Experiment
@@ -25,7 +25,7 @@ from jaxgan.shell.modules import Modules
 from jaxgan.shell.overrides import apply
 
 ENTRY = "__experiment__"  # the experiment file's name as a module, so that the file may be renamed
-MOST_FILES = 100  # that a run keeps beside its modules. Together they take at most MOST_FILE_BYTES
+MAX_FILES = 100  # that a run keeps beside its modules. Together they take at most MAX_FILE_BYTES
 
 
 class Loaded(NamedTuple):
@@ -92,7 +92,7 @@ def execute_stored(source: SourceCode, run: Path) -> ExperimentFile:
 
 
 def small_files(modules: Modules, paths: Iterable[Path]) -> dict[Path, bytes]:
-    """Of these files, those that lie near the user's modules, the smallest first, within the limits.
+    """Reads those of the files that lie near the user's modules, the smallest first, within the limits.
 
     Hidden ones are left out, since a file such as .env holds secrets.
     """
@@ -104,15 +104,15 @@ def small_files(modules: Modules, paths: Iterable[Path]) -> dict[Path, bytes]:
         is_shown = any(not any(part[0] == "." and part != ".." for part in way.parts) for way in below)
         if is_shown and path.is_file() and is_users_file("", str(path.with_name("file.py"))):
             sizes[path] = path.stat().st_size
-    kept, room = {}, MOST_FILE_BYTES
-    for path in sorted(sizes, key=lambda path: (sizes[path], path))[:MOST_FILES]:
+    kept, room = {}, MAX_FILE_BYTES
+    for path in sorted(sizes, key=lambda path: (sizes[path], path))[:MAX_FILES]:
         if (room := room - sizes[path]) >= 0:
             kept[path] = path.read_bytes()
     return kept
 
 
 def collected(modules: Modules, entry: Path, opened: dict[Path, bytes]) -> SourceCode:
-    """The files keep their places relative to one another, so that one can still find another by its path."""
+    """Gathers a run's files. They keep their relative places, so that one can still find another by its path."""
     own = {name: place for name, place in modules.places.items() if not _is_bundled(name)}
     cwd = [Path.cwd()] if any(modules.opened.values()) else []
     root = Path(os.path.commonpath([*(path.parent for path in (entry, *own.values(), *opened)), *cwd]))
@@ -127,7 +127,7 @@ def collected(modules: Modules, entry: Path, opened: dict[Path, bytes]) -> Sourc
 
 
 def _unpacked(source: SourceCode, root: Path) -> Path:
-    """The stored files, among links to whatever else still lies where they came from, such as large data."""
+    """Writes out the stored files, with links to whatever else lies where they came from, such as large data."""
     for name, content in source.files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(content)
@@ -148,5 +148,5 @@ def _is_bundled(module: str) -> bool:
 
 
 def _up(path: Path) -> Path:
-    """The parent, but never the root of the file system, which is near everything."""
+    """Returns the parent, but never the root of the file system, which is near everything."""
     return path if path.parent == path.parent.parent else path.parent

@@ -23,7 +23,7 @@ def split(overrides: Sequence[str]) -> dict[str, str]:
 
 
 def apply(experiment: Any, overrides: Sequence[str], names: Names) -> Any:
-    """The experiment with the overrides. Values may use `names`, which are those of the experiment's file."""
+    """Returns the experiment with the overrides. Values may use `names`, which are those of its file."""
     given = {tuple(key.split(".")): text for key, text in sorted(split(overrides).items())}
     experiment = _override(experiment, given, (), names)
     if any(key[0] == "augment_probability" for key in given):
@@ -68,7 +68,7 @@ def _hint(node: Any, name: str, above: Key) -> str:
 
 
 def _annotation(node: Any, setting: Setting) -> Any:
-    """A setting's declared type, also where `from __future__ import annotations` has made it a string."""
+    """Returns a setting's declared type, also where `from __future__ import annotations` has made it a string."""
     if not isinstance(setting.annotation, str):
         return setting.annotation
     owner = node.func if isinstance(node, functools.partial) else node

@@ -20,7 +20,7 @@ from jaxgan.shell.transcribe import IN_MEMORY
 
 
 def restore(folder: RunFolder, which: str) -> Checkpoint:
-    """A step that has no whole checkpoint may have a snapshot, which holds the generator alone."""
+    """Reads the checkpoint `which`; or else that step's snapshot, which holds the generator alone."""
     require(which in ("last", "best") or which.isdecimal(), f"checkpoint is last, best or a step, not {which}.")
     whole, kept = checkpoints.steps(folder.checkpoints), snapshots.steps(folder.snapshots)
     if which == "last" and (checkpoint := checkpoints.restore(folder.checkpoints)):
@@ -60,7 +60,7 @@ def stored_experiment(folder: RunFolder, reference: Reference, trust: bool, over
 
 
 def experiment_file(path: Path) -> ExperimentFile:
-    """A run's copy of an experiment file imports the run's copies of its modules."""
+    """Runs an experiment file. A run's copy of one imports the run's copies of its modules."""
     for copy in path.parents:
         if copy.parent.name == "source" and (folder := RunFolder(copy.parent.parent)).is_started:
             place = {"folder": f"source/{copy.name}", "entry": path.relative_to(copy).as_posix(), "overrides": ()}
@@ -70,7 +70,7 @@ def experiment_file(path: Path) -> ExperimentFile:
 
 
 def latest_source(folder: RunFolder) -> Reference:
-    """The code that trained the newest weights, with the latest overrides if it has not changed since."""
+    """Returns the code that trained the newest weights, with the latest overrides if it has not changed since."""
     latest, trained = folder.read_config()["source"], checkpoints.newest_source(folder.checkpoints)
     return latest if trained is None or trained["folder"] == latest["folder"] else trained
 
@@ -94,7 +94,7 @@ def code_changes(folder: RunFolder, trained: Reference, now: Loaded, may_change:
 
 
 def to_train(folder: RunFolder, trust: bool, overrides: Sequence[str]) -> Loaded:
-    """The run's own experiment, if its copy makes all of that again."""
+    """Loads the run's own experiment, and refuses a copy that does not make all of it again."""
     reference = latest_source(folder)
     loaded = stored_experiment(folder, reference, trust, overrides)
     unnamed = [entry.path for entry in describe(loaded.experiment) if entry.value == "unnamed"]
@@ -109,7 +109,7 @@ def to_train(folder: RunFolder, trust: bool, overrides: Sequence[str]) -> Loaded
 
 
 def _moved(path: str | None, config: Config, folder: RunFolder) -> str | None:
-    """Where a path is now, if it is gone because it has moved along with the run."""
+    """Finds a path that is gone because it has moved along with the run."""
     if not path or not config["path"] or Path(path).exists():
         return None
     moved = os.path.normpath(folder.path.resolve() / os.path.relpath(path, config["path"]))

@@ -122,13 +122,13 @@ class Transcript:
 
 
 def _strings(content: bytes) -> set[str]:
-    """Those that could name a file."""
+    """Returns the string constants that could name a file."""
     constants = (node.value for node in ast.walk(ast.parse(content)) if isinstance(node, ast.Constant))
     return {text for text in constants if isinstance(text, str) and re.fullmatch(r"[\w ./-]{1,200}\.\w+", text)}
 
 
 def _script_is_guarded() -> bool:
-    """Whether the running script can be imported without running again what it is running now."""
+    """Says whether the running script can be imported without running again what it is running now."""
     script = sys.modules["__main__"]
     frame: Any = sys._getframe()
     while frame and not (frame.f_globals is vars(script) and frame.f_code.co_name == "<module>"):

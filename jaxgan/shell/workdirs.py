@@ -28,7 +28,7 @@ def default_workdir(name: str, overrides: Sequence[str]) -> Path:
 
 
 def find_workdir(name: str, overrides: Sequence[str], experiment: Experiment, data: Summary) -> Path:
-    """As `default_workdir`, but it also finds the run if a value was spelt otherwise, or the data has moved."""
+    """Returns `default_workdir`, or the same run's folder if a value was spelt otherwise or the data has moved."""
     if (default := default_workdir(name, overrides)).exists():
         return default
     settings = list(describe(experiment))
@@ -43,7 +43,7 @@ def find_workdir(name: str, overrides: Sequence[str], experiment: Experiment, da
 
 
 def folder_name(parts: Sequence[str]) -> str:
-    """One that any shell and file system takes, and that differs wherever the parts do."""
+    """Makes a name that any shell and file system takes, and that differs wherever the parts do."""
     exact = ",".join(parts)
     safe = re.sub(r"[^\w.,=+-]+", "_", exact, flags=re.ASCII)[:120]
     return safe if safe == exact else f"{safe}-{hashlib.sha256(ascii(exact).encode()).hexdigest()[:8]}"

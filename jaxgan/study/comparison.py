@@ -11,7 +11,7 @@ from jaxgan.config import fingerprint
 from jaxgan.config.settings import is_plain
 from jaxgan.config.syntax import digest
 from jaxgan.errors import require, suggest
-from jaxgan.metrics.evaluation import Protocol, protocol_differences
+from jaxgan.metrics.evaluation import ScoreProtocol, protocol_differences
 from jaxgan.run import logs
 from jaxgan.run.experiment import WATCHING, Experiment
 from jaxgan.study.results import Result
@@ -99,10 +99,10 @@ class Comparison:
         curves = {metric: dict(run.curves[metric].tolist()) for metric in self.metrics}
         return {"step": step} | {metric: curve[step] for metric, curve in curves.items() if step in curve}
 
-    def _protocols(self, run: Result) -> dict[str, Protocol]:
+    def _protocols(self, run: Result) -> dict[str, ScoreProtocol]:
         return run.scoreboard.protocols_at(self._rows.get(run.name, {}).get("step", run.settings["steps"]))
 
-    def _protocol(self, name: str, runs: Sequence[Result]) -> Protocol | None:
+    def _protocol(self, name: str, runs: Sequence[Result]) -> ScoreProtocol | None:
         """Returns the protocol of a score, and refuses runs that disagree on it."""
         found = [(run.name, protocols[name]) for run in runs if name in (protocols := self._protocols(run))]
         for other, protocol in found:

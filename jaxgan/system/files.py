@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,7 +24,7 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` once it is whole and on the disk."""
+    """Yields a new file that takes the place of `path` once it is whole and on the disk."""
     partial = path.with_name(f".{path.name}.partial")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -35,6 +36,18 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_folder(path: Path, partial: Path) -> Iterator[None]:
+    """The block fills `partial`, which gets the name `path` once it is whole."""
+    shutil.rmtree(partial, ignore_errors=True)
+    try:
+        partial.mkdir(parents=True)
+        yield
+        partial.replace(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
 
 
 def write(path: Path, content: bytes) -> None:
@@ -54,7 +67,7 @@ def read_json(path: Path) -> Any:
 
 
 def cache_root() -> Path:
-    """The user's own folder for whatever can be made or fetched again."""
+    """Returns the user's own folder for whatever can be made or fetched again."""
     folder = Path(os.environ.get("JAXGAN_CACHE") or platformdirs.user_cache_dir("jaxgan")).expanduser()
     with writing(folder):
         folder.mkdir(0o700, parents=True, exist_ok=True)

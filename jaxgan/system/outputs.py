@@ -14,7 +14,7 @@ _CLAIMS = {"config.json": b'"jaxgan_format"', "export.json": b'"jaxgan_export"',
 
 
 def local_path(given: str | Path) -> Path:
-    """A path that the user gave. Path would turn gs://bucket into a local folder named gs: without a word."""
+    """Reads a path that the user gave. Path would turn gs://bucket into a local folder named gs: without a word."""
     require(
         not re.match(r"[A-Za-z][\w+.-]+:/", str(given)),
         f"{given} is an address, and jaxgan reads and writes only local or mounted paths. Mount it, or choose another.",
@@ -23,7 +23,7 @@ def local_path(given: str | Path) -> Path:
 
 
 def marks_our_folder(names: Collection[str], read: Callable[[str], bytes]) -> bool:
-    """Whether a folder with these entries is a run, an export, a sweep or a reproduction."""
+    """Says whether a folder with these entries is a run, an export, a sweep or a reproduction."""
     if FIGURES in names or ("config.json" in names and "metrics.jsonl" in names and "source" in names):
         return True
     return any(name in names and claim in read(name) for name, claim in _CLAIMS.items())
@@ -41,7 +41,7 @@ def is_run_or_export(folder: Path) -> bool:
 
 
 def check_is_outside(path: Path, data: str | Path | None) -> None:
-    """A run's folder inside the data is outside it, since it is never read."""
+    """Refuses an output inside the data, unless it is in a run's folder there, which is never read as data."""
     if data is not None and path.resolve().is_relative_to(data := Path(data).expanduser().resolve()):
         between = [folder for folder in path.resolve().parents if folder.is_relative_to(data)]
         require(

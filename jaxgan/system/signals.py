@@ -11,7 +11,7 @@ from jaxgan.errors import Stopped
 
 
 def stop_signals() -> list[int]:
-    """Not SIGHUP under `nohup`, which has it ignored."""
+    """Lists the signals that stop a run. SIGHUP is not among them under `nohup`, which has it ignored."""
     hang_up = getattr(signal, "SIGHUP", None)  # Windows has none
     return [
         signal.SIGTERM,
@@ -28,7 +28,7 @@ class StopRequest:
         self.made = True
 
     def wait(self, future: futures.Future[Any]) -> Any:
-        """The future's result, unless a request to stop comes first."""
+        """Returns the future's result, unless a request to stop comes first."""
         while not self.made:
             if futures.wait([future], timeout=0.1).done:
                 return future.result()
@@ -39,7 +39,7 @@ class StopRequest:
             raise Stopped("It was asked to stop. The same commands resume.")
 
     def between(self, items: Iterable[Any]) -> Iterator[Any]:
-        """The items, unless a request to stop comes before the last."""
+        """Yields the items, unless a request to stop comes before the last."""
         for item in items:
             self.check()
             yield item

@@ -34,7 +34,7 @@ _ROUNDING = 2e-7  # of its largest value, is what float32 may leave of a rate th
 
 
 def check_settings(experiment: Experiment) -> None:
-    """What can be told without the data."""
+    """Runs the checks that need no data."""
     check_game(experiment)
     build((experiment.generator.network, experiment.latent, experiment.pixels))  # sampling has no step for a schedule
     check_terms_are_used(experiment)
@@ -42,7 +42,7 @@ def check_settings(experiment: Experiment) -> None:
 
 
 def check_terms_are_used(experiment: Experiment) -> None:
-    """A term that no phase names would be ignored without a word."""
+    """Refuses a term that no phase names, which would be ignored without a word."""
     unused = {(player, term) for player in PLAYERS for term in getattr(experiment, player).logged}
     updates = build(experiment.updates)
     for step in range(max(experiment.steps, 100_000)):  # a short trial need not reach a term that starts late
@@ -55,7 +55,7 @@ def check_terms_are_used(experiment: Experiment) -> None:
 
 
 def check_rates(experiment: Experiment) -> None:
-    """A rate that is 0 throughout freezes a player on purpose. One that runs out before the end does not."""
+    """Refuses a rate that runs out before the end. One that is 0 throughout freezes a player on purpose."""
     last = experiment.steps - 1 - experiment.steps // 2_000  # half a cosine is next to 0 a little before its end
     steps = np.unique(np.linspace(0, last, _PROBES).round().astype(np.int32))
     for player in PLAYERS:
@@ -77,7 +77,7 @@ def _check_rate(rates_at: Callable[[Any], np.ndarray], steps: np.ndarray, player
 
 
 def _rates(experiment: Experiment, player: str, steps: Any) -> np.ndarray:
-    """The rate at each of these steps, and then at some later ones, since a schedule may come back from 0."""
+    """Returns the rate at each of these steps, and then at some later ones, since a schedule may come back from 0."""
     optimizer = getattr(experiment, player).optimizer
 
     def rate(step: Any, count: Any) -> Any:
@@ -104,7 +104,7 @@ def _rates(experiment: Experiment, player: str, steps: Any) -> np.ndarray:
 
 
 def check_traced(experiment: Experiment, dataset: Dataset, inference: Inference, state: State, is_new: bool) -> None:
-    """What takes a trace of the networks to tell. The state's shapes are enough."""
+    """Runs the checks that trace the networks. The state's shapes are enough."""
     inference.check()
     if experiment.microbatches > 1 and has_batch_norm([state.generator, state.discriminator]):
         size = experiment.batch_size // experiment.microbatches

@@ -81,7 +81,7 @@ def _listing(transfer: Transfer) -> str:
 
 
 def _open(path: Path) -> tuple[RunFolder, checkpoints.Checkpoint]:
-    """Only arrays are read, so no stored Python runs."""
+    """Reads a run's or a checkpoint's arrays. No stored Python runs."""
     try:
         if path.parent.name == "checkpoints" and path.name.isdecimal():
             return RunFolder(path.parents[1]), checkpoints.restore_at(path.parent, int(path.name))

@@ -66,7 +66,7 @@ class Hosts:
 
     @contextmanager
     def together(self) -> Iterator["Hosts"]:
-        """Any other exception is left to end the process, which the others then notice."""
+        """Shares the end of the block, or its error. Any other exception ends the process, which the others notice."""
         try:
             yield self
         except (InputError, Diverged, Stopped) as error:

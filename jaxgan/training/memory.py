@@ -26,7 +26,7 @@ def explained(batch_size: int, microbatches: int) -> Iterator[None]:
 
 
 def checked(compiled: Any) -> Any:
-    """The program, unless it cannot fit. Linux would grant the memory, and later kill the process without a word."""
+    """Refuses a program that cannot fit. Linux would grant the memory, and later kill the process without a word."""
     if jax.default_backend() == "cpu" and (sizes := compiled.memory_analysis()):
         needed = (sizes.temp_size_in_bytes + sizes.output_size_in_bytes) * jax.local_device_count()
         if needed > (limit := _limit()):

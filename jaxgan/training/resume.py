@@ -132,7 +132,7 @@ def mention_environment(config: Config) -> None:
 
 
 def is_finished(folder: RunFolder, config: Config, checkpoint: Checkpoint | None, steps: int) -> bool:
-    """The grid is the last thing that a step writes. Where the checkpoints are gone, a snapshot is proof enough."""
+    """Says whether the last step has its grid, which is written last; or, with no checkpoint left, its snapshot."""
     step = checkpoint.step if checkpoint else logs.last_row(folder.path / logs.NAME)["step"]
     has_only_snapshot = step in snapshots.steps(folder.snapshots) and not checkpoints.steps(folder.checkpoints)
     return step == steps == config["settings"]["steps"] and (folder.grid(step).exists() or has_only_snapshot)
@@ -158,7 +158,7 @@ def check_nothing_is_lost(folder: RunFolder, config: Config, checkpoint: Checkpo
 
 
 def forget_other_code(folder: RunFolder, step: int, is_changed: bool) -> None:
-    """A divergence, and the grids and snapshots that the earlier code made past this step, are no longer the run's."""
+    """Sets aside what the earlier code left past this step: a divergence, grids and snapshots."""
     (folder.path / "diverged.json").unlink(missing_ok=True)
     if step and not is_changed:
         return
