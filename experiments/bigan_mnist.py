@@ -5,7 +5,8 @@ discriminator compares pairs, (x, E(x)) against (G(z), z), so the forward pass g
 
     jaxgan train bigan_mnist
 
-Expect digits, and features that classify 95% of the test digits by nearest neighbour: see docs/tutorial.md.
+Expect digits, and features that classify over 95% of the test digits by nearest neighbour (docs/results.md).
+Departures: half the width, twice the rate, 21 epochs of its 400, no batch normalisation in D, and an average of G.
 """
 
 import math
@@ -14,7 +15,7 @@ import flax.linen as nn
 import optax
 from jax import Array
 
-from jaxgan import Batch, Call, Evaluation, Experiment, Pass, Player, Simultaneous, Uniform, losses
+from jaxgan import L2, Batch, Call, Evaluation, Experiment, Pass, Player, Ramp, Simultaneous, Uniform, losses
 
 
 class MLP(nn.Module):
@@ -57,22 +58,21 @@ def pairs(generator: Generator, batch: Batch, z: Array, train: bool) -> Pass:
 
 def swapped(real: Array, fake: Array) -> tuple[Array, dict[str, Array]]:
     """The encoder acts on the real side, so the generator takes the discriminator's loss with the sides swapped."""
-    return sum(losses.non_saturating(fake, real)[1].values()), losses.non_saturating(real, fake)[1]
+    return nn.softplus(real).mean() + nn.softplus(-fake).mean(), losses.non_saturating(real, fake)[1]
 
 
-adam = Call(optax.adam, learning_rate=4e-4, b1=0.5)
+adam = Call(optax.adam, learning_rate=Ramp(4e-4, 4e-6, 5_000, delay=5_000), b1=0.5)
 
 experiment = Experiment(
     data="mnist",
-    generator=Player(Generator(), adam),
-    discriminator=Player(Discriminator(), adam),
+    generator=Player(Generator(), adam, {"l2": L2(2.5e-5)}),
+    discriminator=Player(Discriminator(), adam, {"l2": L2(2.5e-5)}),
     forward=pairs,
     loss=swapped,
     latent=Uniform(50),
     updates=Simultaneous(),
     ema=0.999,
     batch_size=128,
-    steps=20_000,
+    steps=10_000,
     evaluation=Evaluation(),
-    evaluate_every=5_000,
 )

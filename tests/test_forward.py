@@ -11,6 +11,7 @@ import pytest
 
 import jaxgan
 from jaxgan import Alternating, Batch, InputError, Lazy, Pass, Phase, Player
+from jaxgan.training.checks import check_everything_is_trained
 
 SGD = optax.sgd(1.0)
 BATCH = Batch(jnp.array([[1.0], [3.0]]))
@@ -161,3 +162,32 @@ def test_flips_and_augmentation_move_an_image_and_its_condition_alike():
 def test_a_faulty_pass_is_named(fields, message):
     with pytest.raises(InputError, match=message):
         gradients(game(**fields), Phase(generator=True))
+
+
+class TwoMethods(nn.Module):
+    @nn.compact
+    def __call__(self, z, labels, shape, train):
+        return nn.Dense(1)(z)
+
+    @nn.compact
+    def encoder(self, x):
+        return nn.Dense(1)(x)
+
+
+def test_layers_that_two_methods_would_share_are_refused():
+    with pytest.raises(InputError, match="encoder and __call__ both make a layer named Dense_0"):
+        jax.eval_shape(lambda: jaxgan.init(game(generator=Player(TwoMethods(), SGD)), BATCH))
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"loss": jaxgan.losses.non_saturating}, "depends on encoder.kernel"),
+        ({"critic_terms": {"kl": lambda record: record.outputs["code"].sum()}}, "term kl does not depend"),
+    ],
+)
+def test_parts_that_would_never_learn_are_refused(fields, message):
+    experiment = jaxgan.Experiment(data=BATCH.real, batch_size=2, **vars(game(**fields)))
+    data = experiment.load().summary
+    with pytest.raises(InputError, match=message):
+        check_everything_is_trained(experiment, data, experiment.state_shapes(data))

@@ -64,8 +64,9 @@ class WithEncoder(least_module.Generator):
 
 
 def autoencoder(generator, batch, z, train):
-    return jaxgan.from_latent(generator, batch, z, train)._replace(
-        outputs={"code": generator.encode(batch.real, train)}
+    compared = jaxgan.from_latent(generator, batch, z, train)
+    return compared._replace(
+        outputs={name: generator.encode(getattr(compared, name), train) for name in ("real", "fake")}
     )
 
 
@@ -75,6 +76,8 @@ def test_an_encoders_statistics_are_measured_on_the_data():
     jaxgan.train(experiment, "run")
     run = jaxgan.load("run")
     codes = run.generator.encode(run.batch(experiment.load().examples).real, train=False)
+    with pytest.raises(jaxgan.InputError, match="not uint8"):
+        run.generator.encode(run.sample(1), False)
     assert (codes.mean(), codes.std()) == pytest.approx((0, 1), abs=0.05)
 
 

@@ -8,7 +8,7 @@ calls are intercepted here.
 from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, Literal
 
 import flax.linen as nn
 import jax
@@ -36,15 +36,18 @@ def apply(
     key: Array,
     method: Method = None,
     shard: Shard = Shard(),  # noqa: B008
-    measuring: bool = False,
+    measuring: Literal["first", "last"] | None = None,
     dtype: str | None = None,
 ) -> tuple[Any, Tree]:
     """Returns the network's output and its new statistics.
 
     Args:
-        measuring: dropout is off, and the new batch statistics are those of this batch alone.
+        measuring: dropout is off, and the new batch statistics are those of this batch alone. This says which
+            call counts for a layer that is called more than once.
         dtype: each layer that leaves its own open computes in this one. The output is float32 again.
     """
+
+    measured = set()
 
     def intercept(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
         layer = context.module
@@ -53,7 +56,9 @@ def apply(
             object.__setattr__(layer, "dtype", dtype)
         if context.method_name == "__call__" and isinstance(layer, nn.BatchNorm):
             object.__setattr__(layer, "axis_name", layer.axis_name or shard.axis)
-            object.__setattr__(layer, "momentum", 0.0 if measuring else layer.momentum)
+            if measuring:
+                object.__setattr__(layer, "momentum", float(measuring == "first" and layer.path in measured))
+                measured.add(layer.path)
         if isinstance(layer, nn.Dropout) and context.orig_method.func is nn.Dropout.__call__.__wrapped__:  # type: ignore[attr-defined]
             call = _no_dropout if measuring else partial(_dropout, call, layer, shard)
         return call(*args, **kwargs)
@@ -78,7 +83,14 @@ def named_method(name: str, **keywords: Any) -> Method:
 
     def call(network: nn.Module, *arguments: Any) -> Any:
         try:
-            return attrgetter(name)(network)(*arguments, **keywords)
+            method = attrgetter(name)(network)
+        except AttributeError:
+            raise InputError(
+                f"{type(network).__name__} has no method {name}, and no such submodule. A submodule can be reached by "
+                "name if `setup` makes it, but not if an @nn.compact method does."
+            ) from None
+        try:
+            return method(*arguments, **keywords)
         except (ScopeParamNotFoundError, ScopeCollectionNotFound) as error:
             raise InputError(
                 f"{type(network).__name__}.{name} has weights that were never made: neither the network's __call__ "

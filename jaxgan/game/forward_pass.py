@@ -1,6 +1,8 @@
 """The forward pass: the function that runs the generator, and says what the discriminator compares."""
 
+import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -38,9 +40,29 @@ def from_latent(generator: nn.Module, batch: Batch, z: Array, train: bool) -> Pa
 
 
 def run_whole_generator(forward: Forward, generator: nn.Module, batch: Batch, z: Array, train: bool) -> Pass:
-    """Runs the forward pass and then what sampling runs, so that every layer in use is initialised or measured."""
-    found = forward(generator, batch, z, train)
-    require(isinstance(found, Pass), f"forward must return a jaxgan.Pass(real, fake), not {type(found).__name__}.")
-    if forward is not from_latent:
+    """Runs the forward pass and then what sampling runs, so that every layer in use is initialised."""
+    if forward is from_latent:
+        return from_latent(generator, batch, z, train)
+    with nn.intercept_methods(partial(_refuse_shared_names, {}, {})):
+        found = forward(generator, batch, z, train)
         from_latent(generator, batch, z, train)
+    require(isinstance(found, Pass), f"forward must return a jaxgan.Pass(real, fake), not {type(found).__name__}.")
     return found
+
+
+def _refuse_shared_names(running: Any, makers: Any, call: Any, args: Any, kwargs: Any, context: Any) -> Any:
+    """Flax numbers layers anew in each compact method, so two of those would share the weights of Dense_0."""
+    module, path = context.module, context.module.path if context.module.scope else ()
+    if path and (maker := running.get(path[:-1])) and re.fullmatch(rf"{type(module).__name__}_\d+", path[-1]):
+        require(
+            makers.setdefault(path, maker) == maker,
+            f"The methods {makers[path]} and {maker} both make a layer named {path[-1]}, and would share its weights. "
+            "Give those layers a name= each, or make them in `setup`.",
+        )
+    if not module.scope or path in running or not hasattr(getattr(type(module), context.method_name), "compact"):
+        return call(*args, **kwargs)
+    running[path] = context.method_name
+    try:
+        return call(*args, **kwargs)
+    finally:
+        del running[path]

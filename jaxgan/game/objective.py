@@ -28,7 +28,7 @@ class Inputs(NamedTuple):
     key: Array  # for the generator's own noise
 
 
-class Update(NamedTuple):
+class GradientInputs(NamedTuple):
     """Everything that one player's gradient depends on."""
 
     player: str  # "generator" or "discriminator"
@@ -49,13 +49,13 @@ class Outcome(NamedTuple):
     r_t: Array | None  # the measure of overfitting to which augmentation adapts
 
 
-def objective(params: Tree, update: Update) -> tuple[Array, Outcome]:
+def objective(params: Tree, update: GradientInputs) -> tuple[Array, Outcome]:
     """Returns the player's loss as a function of its parameters, for `jax.grad`."""
     name, game, phase, state, inputs, key, shard = update
     player, before, networks = getattr(game, name), getattr(state, name), Networks(update, params)
 
     compared, generator_stats = networks.forward(inputs.batch)
-    record_for, discriminator_stats = networks.judge(compared)
+    record_for, discriminator_stats = networks.records(compared)
     record = record_for(key)
     # Logits are few, so the loss gets those of the global batch, and may couple them as it likes.
     logits = shard.gather(record.real_logits), shard.gather(record.fake_logits)
@@ -64,7 +64,7 @@ def objective(params: Tree, update: Update) -> tuple[Array, Outcome]:
 
     chosen, term_states = checks.chosen_terms(game, phase, name, parts), dict(before.terms)
     values = {part: value for part, value in parts.items() if ADVERSARIAL in chosen or part in chosen}
-    is_judged = name == "discriminator" and bool(values)
+    is_adversarial_update = name == "discriminator" and bool(values)
     for label, term in player.logged.items():
         if label in chosen:
             own = record_for(fold_in(key, name, label))
@@ -73,14 +73,14 @@ def objective(params: Tree, update: Update) -> tuple[Array, Outcome]:
 
     stats = generator_stats if name == "generator" else discriminator_stats
     checks.check_same_types(f"The {name}'s network", before.stats, stats)
-    r_t = game.adaptive.r_t(*logits) if game.adaptive and is_judged else None
+    r_t = game.adaptive.r_t(*logits) if game.adaptive and is_adversarial_update else None
     return phase.scale * player.loss(values), Outcome(values, stats, term_states, r_t)
 
 
 class Networks:
     """Both networks as one update runs them: its player at `params`, and the opponent as the state holds it."""
 
-    def __init__(self, update: Update, params: Tree) -> None:
+    def __init__(self, update: GradientInputs, params: Tree) -> None:
         self.update, self.params = update, params
 
     def forward(self, batch: Batch) -> tuple[Pass, Tree]:
@@ -91,8 +91,11 @@ class Networks:
         checks.check_pass(compared)
         return compared, stats
 
-    def judge(self, compared: Pass) -> tuple[Callable[[Array], Record], Tree]:
-        """Runs the discriminator on both sides. Returns a term's record as a function of its key, and statistics."""
+    def records(self, compared: Pass) -> tuple[Callable[[Array], Record], Tree]:
+        """Runs the discriminator on both sides.
+
+        Returns a function from a term's key to its record, and the discriminator's new statistics.
+        """
         game, state = self.update.game, self.update.state
         (real_heads, real_stats), (fake_heads, fake_stats) = self._discriminate_both(compared)
 
@@ -129,7 +132,7 @@ class Networks:
         fake = compared.fake, compared.fake_labels, fold_in(key, "fake")
         if phase.discriminator is not True or phase.generator:
             return [self._discriminate(*real), self._discriminate(*fake)]
-        # Both sides are needed, forward and back, so one product can serve them and read each weight once.
+        # In the discriminator's own update, reals and fakes run under one vmap, which reads each weight once.
         xs, labels, keys = jax.tree.map(lambda *pair: jnp.stack(pair), real, fake)
         if compared.real_labels is compared.fake_labels:
             both = jax.vmap(self._discriminate, (0, None, 0))(xs, compared.real_labels, keys)

@@ -24,7 +24,7 @@ class Phase:
     inference: tuple[str, ...] = ()  # the players whose networks run with train=False
     without: tuple[str, ...] = ()  # terms that True leaves out
     scale: float = 1.0  # of the gradient
-    lazy_shares: tuple[float, ...] = (0.0, 0.0)  # set by Lazy: each player's lazy updates for each ordinary one
+    lazy_shares: tuple[float, ...] = (0.0, 0.0)  # lazy updates per ordinary one, as (G's, D's). They correct Adam
 
     def __post_init__(self) -> None:
         for terms in (self.generator, self.discriminator):

@@ -67,8 +67,8 @@ class Record:
         """One key for each example."""
         return self.shard.keys(fold_in(self.key, "examples"), len(self.real))
 
-    def generate(self, z: Array, labels: Tree, key: Array | None = None) -> Array:
-        return self.generator(z, labels, key=key)
+    def generate(self, z: Array, labels: Tree = None, key: Array | None = None, params: Tree = None) -> Array:
+        return self.generator(z, labels, key=key, params=params)
 
     def slopes(self) -> tuple[Array, Array]:
         return self.input_gradients()

@@ -16,7 +16,7 @@ from jaxgan.game import checks
 from jaxgan.game.apply import initialize
 from jaxgan.game.forward_pass import Pass, run_whole_generator
 from jaxgan.game.game import Game, Player
-from jaxgan.game.objective import Inputs, Outcome, Update, objective
+from jaxgan.game.objective import GradientInputs, Inputs, Outcome, objective
 from jaxgan.game.optimizers import corrected_for_lazy_terms, learning_rate
 from jaxgan.game.phases import PLAYERS, Phase
 from jaxgan.game.state import Batch, PlayerState, State, Tree, Weights
@@ -33,7 +33,7 @@ def train_step(
     *,
     axis: str | None = None,
     ends_step: bool = True,
-    differentiate: Callable[[Callable[[], Any]], Any] = operator.call,
+    run_gradient: Callable[[Callable[[], Any]], Any] = operator.call,
 ) -> tuple[State, Metrics]:
     """Takes one step of training: in each phase, a gradient and an optimiser update for each of its players.
 
@@ -42,14 +42,15 @@ def train_step(
         batches: one for each phase that is `fresh`.
         axis: the name of pmap's axis. The batches are then this device's part of the global ones.
         ends_step: False where a long step is spread over several calls, for all but the last.
-        differentiate: runs the function that computes a gradient. A back end can tune that computation here.
+        run_gradient: runs the function that computes a gradient. A back end can tune that computation here.
 
     Returns:
         The new state, and scalars such as "generator/loss", each from the latest update that has it.
     """
     checks.check_step(phases, batches)
-    settings, game, shard = game, build(game, state.step), Shard(axis)  # each schedule is now its present value
-    unused_batches = iter(batches)
+    unbuilt = game
+    game = build(unbuilt, state.step)  # each Call is made, and each schedule is its present value
+    shard, unused_batches = Shard(axis), iter(batches)
     values: dict[str, Metrics] = {name: {} for name in PLAYERS}
     metrics: Metrics = {}
     for phase in phases:
@@ -59,9 +60,9 @@ def train_step(
         checks.check_batch_norm(state, phase, len(inputs.z) * shard.devices / game.microbatches)
         changes: dict[str, Any] = {}
         for name in phase.players:
-            update = Update(name, game, phase, state, inputs, key, shard)
-            gradient, outcome = shard.average(differentiate(partial(_gradient, update)))
-            changes[name], logged = _descend(update, getattr(settings, name).optimizer, gradient, outcome)
+            update = GradientInputs(name, game, phase, state, inputs, key, shard)
+            gradient, outcome = shard.average(run_gradient(partial(_gradient, update)))
+            changes[name], logged = _apply_optimizer(update, getattr(unbuilt, name).optimizer, gradient, outcome)
             values[name] |= outcome.values
             logged |= values[name] | {"loss": getattr(game, name).loss(values[name])}
             metrics |= {f"{name}/{label}": value for label, value in logged.items()}
@@ -84,7 +85,7 @@ def draw_inputs(game: Game, batch: Batch, key: Array, shard: Shard) -> Inputs:
     return Inputs(batch, jax.vmap(game.latent)(shard.keys(fold_in(key, "z"), count)), fold_in(key, "noise"))
 
 
-def _gradient(update: Update) -> tuple[Tree, Outcome]:
+def _gradient(update: GradientInputs) -> tuple[Tree, Outcome]:
     """Differentiates the objective, averaging over this device's microbatches."""
     params, count, inputs = getattr(update.state, update.player).params, update.game.microbatches, update.inputs
     gradient = jax.grad(objective, has_aux=True)
@@ -103,7 +104,9 @@ def _gradient(update: Update) -> tuple[Tree, Outcome]:
     return total, jax.tree.map(lambda x: x.mean(axis=0) if is_float(x) else x[0], outcomes)
 
 
-def _descend(update: Update, optimizer: Any, gradient: Tree, outcome: Outcome) -> tuple[PlayerState, Metrics]:
+def _apply_optimizer(
+    update: GradientInputs, optimizer: Any, gradient: Tree, outcome: Outcome
+) -> tuple[PlayerState, Metrics]:
     """Applies a gradient. `optimizer` is as the experiment gives it, so that its arguments can still be read."""
     name, step = update.player, update.state.step
     before = getattr(update.state, name)
@@ -141,9 +144,9 @@ def init(game: Game, batch: Batch, seed: int | Array = 0, mean: Array | None = N
     return initial_state(game, batch, seed, mean)
 
 
-def initial_state(settings: Game, batch: Batch, seed: int | Array, mean: Array | None) -> State:
+def initial_state(unbuilt: Game, batch: Batch, seed: int | Array, mean: Array | None) -> State:
     """`init` without the checks that a stored run need not pass."""
-    game, key = build(settings, jnp.int32(0)), fold_in(jax.random.key(jnp.uint32(seed)), "init")
+    game, key = build(unbuilt, jnp.int32(0)), fold_in(jax.random.key(jnp.uint32(seed)), "init")
     mean = jnp.mean(batch.real, axis=0) if mean is None else mean
     compared, weights = initial_generator(game, batch, key)
     generator = _initial_player(game.generator, weights, mean)
@@ -156,9 +159,9 @@ def initial_state(settings: Game, batch: Batch, seed: int | Array, mean: Array |
         discriminator=discriminator,
         ema=None if game.ema is None else generator.params,
         augment_probability=jnp.zeros(()) if game.adaptive else None,
-        ema_weight=jnp.zeros(()) if has_schedule(settings.ema) else None,
+        ema_weight=jnp.zeros(()) if has_schedule(unbuilt.ema) else None,
     )
-    checks.check_schedules_are_live(settings, state)
+    checks.check_schedules_are_live(unbuilt, state)
     # Copies with definite types: a buffer can be donated only once, and a restored state has no weak types.
     return jax.tree.map(lambda x: jnp.array(x, jax.typeof(x).dtype), state)
 

@@ -17,7 +17,7 @@ from jaxgan.data.order import stream_rows
 from jaxgan.errors import InputError
 from jaxgan.game.apply import apply, initialize
 from jaxgan.game.checks import has_batch_norm
-from jaxgan.game.forward_pass import Forward, from_latent, run_whole_generator
+from jaxgan.game.forward_pass import Forward, from_latent
 from jaxgan.game.state import State, Tree, Weights
 from jaxgan.run.checkpoints import Arrays, flatten_paths, under, unflatten
 from jaxgan.run.experiment import Experiment
@@ -112,7 +112,7 @@ class Inference:
         """Returns the weights with batch statistics that are measured for them, on fixed latents.
 
         Running statistics lag behind the weights, by the whole of a short run if their decay is slow, and never
-        describe an average of the weights. With `forward`, the layers that only the forward pass uses are measured too.
+        describe an average of the weights. This measures the layers of `__call__`, or else those of `forward`.
         """
         weights = jax.device_put(weights, jax.local_devices()[0])
         if not weights.stats:
@@ -175,5 +175,8 @@ class Inference:
         examples = self.data.zeros(self.batch_size, jnp.zeros)[0] if rows.examples is None else rows.examples
         labels = classes[: self.batch_size] if rows.labels is None else rows.labels
         inputs = self._experiment.batch(examples, labels, self.data), z[: self.batch_size], True
-        method, key = partial(run_whole_generator, forward), jax.random.wrap_key_data(noise)
-        return apply(self.network, weights, *inputs, key=key, method=method, measuring=True)[1]
+        # A pass usually gives an encoder the reals first, and fakes or reconstructions later.
+        call: Any = "last" if forward is from_latent else "first"
+        return apply(
+            self.network, weights, *inputs, key=jax.random.wrap_key_data(noise), method=forward, measuring=call
+        )[1]

@@ -112,7 +112,6 @@ class Run(TrainedGenerator):
 
         def call(x: Array, labels: Any = None, key: Array | None = None) -> dict[str, Array]:
             x = jnp.asarray(x)
-            require(x.dtype != np.uint8, "The discriminator takes floats in its own range. Use run.batch(x).real.")
             labels = self._network_labels(labels, len(x)) if passes_labels[0] else labels
             return as_heads(method("__call__", x, labels, False, key=key), len(x))
 
@@ -173,7 +172,7 @@ class Run(TrainedGenerator):
             lambda: initial_generator(experiment, experiment.blank_batch(self.data), jax.random.key(0))[1]
         )
         weights = unflatten(saved_weights(self._checkpoint.arrays, "generator", self._raw), like)
-        return self.inference.calibrated(weights, build(experiment.forward, self.step))
+        return self.inference.calibrated(self.inference.calibrated(weights, build(experiment.forward, self.step)))
 
     def _compiled(self, network: nn.Module, find_weights: Callable[[], Weights]) -> Callable[..., Any]:
         """Returns `method(name, ...)`, which compiles once for each shape. Flags and whole numbers are static."""
@@ -194,6 +193,8 @@ class Run(TrainedGenerator):
             leaves, structure = jax.tree.flatten((arguments, keywords))
             arrays = [x if isinstance(x, float) or hasattr(x, "dtype") else None for x in leaves]
             static = tuple(x if array is None else None for x, array in zip(leaves, arrays, strict=True))
+            has_images = any(x.dtype == np.uint8 and x.ndim > 2 for x in arrays if hasattr(x, "dtype"))  # type: ignore[union-attr]
+            require(not has_images, "The networks take floats in their own range, not uint8. Use run.batch(x).real.")
             weights, usual_key = constants()
             return compiled(name, structure, static, arrays, weights, usual_key if key is None else key)
 

@@ -78,13 +78,13 @@ def fit(
 ) -> tuple[RunFolder, Loaded]:
     """`train`, without opening the run afterwards."""
     with Hosts().together() as hosts:
-        loaded, dataset, folder = prepared(experiment, workdir, overrides, trust)
+        loaded, dataset, folder = load_inputs(experiment, workdir, overrides, trust)
         with loaded.modules():
             start.train(loaded.experiment, dataset, code_of(loaded, folder, allow_code_change, trust), folder, hosts)
     return folder, loaded
 
 
-def prepared(
+def load_inputs(
     given: Given, workdir: str | Path | None, overrides: Sequence[str], trust: bool
 ) -> tuple[Loaded, Dataset, RunFolder]:
     require(not isinstance(overrides, str | dict), 'overrides is a list, such as ["steps=100"].')
@@ -174,7 +174,7 @@ def save(run: Run | Given, state: State, workdir: str | Path, overrides: Sequenc
         source, history = run.source(), {name: run.config[name] for name in ("kept_settings", "code_changes")}
         source = replace(source, code=source.code | run.frozen_entries)
     else:
-        loaded, dataset, _ = prepared(run, workdir, overrides, trust=False)
+        loaded, dataset, _ = load_inputs(run, workdir, overrides, trust=False)
         experiment, context, history = loaded.experiment, loaded.modules, {"kept_settings": {}, "code_changes": []}
         with context():
             inference = Inference.for_training(experiment, dataset, state, None)

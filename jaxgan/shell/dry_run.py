@@ -10,7 +10,7 @@ from jaxgan.config.description import describe
 from jaxgan.game.phases import PLAYERS
 from jaxgan.sampling.inference import Inference
 from jaxgan.shell import stored_run
-from jaxgan.shell.api import code_of, prepared
+from jaxgan.shell.api import code_of, load_inputs
 from jaxgan.system.console import say
 from jaxgan.training import checks, resume, start
 from jaxgan.training.fine_tune import transferred
@@ -18,10 +18,10 @@ from jaxgan.training.stepper import Stepper
 
 
 def dry_run(name: str, workdir: Path | None, overrides: Sequence[str], allow_code_change: bool, trust: bool) -> None:
-    loaded, dataset, folder = prepared(name, workdir, overrides, trust)
+    loaded, dataset, folder = load_inputs(name, workdir, overrides, trust)
     with loaded.modules():
         say(start.headline(dataset, folder.path))
-        experiment, before = start.checked(loaded.experiment, dataset, folder)
+        experiment, before = start.validate(loaded.experiment, dataset, folder)
         if before:
             resume.code_changes(
                 folder, stored_run.latest_source(folder), code_of(loaded, folder, allow_code_change, trust)

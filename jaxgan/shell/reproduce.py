@@ -47,7 +47,7 @@ def reproduce(name: str, workdir: Path | None, overrides: Sequence[str]) -> None
     workdir = outputs.local_path(workdir or default_workdir(f"reproduce_{paper}", overrides))
     # All are checked first, so that a mistake in the last part does not wait for hours of training.
     plans = {key: _plan(f"{paper}/{key}", part, overrides) for key, part in parts.items()}
-    _claim(workdir, paper)
+    _write_metadata(workdir, paper)
     for key, part in parts.items():
         folder = workdir / "runs" / f"{paper}_{key}"
         trials = [_train(plan, folder / label) for label, plan in plans[key].items()]
@@ -87,7 +87,7 @@ def redraw(name: str, workdir: str | Path) -> None:
     say(f"Table: {workdir / f'{paper}.md'}")
 
 
-def _claim(workdir: Path, paper: str) -> None:
+def _write_metadata(workdir: Path, paper: str) -> None:
     """Refuses a folder in which the paper's outputs would replace someone else's files."""
     has_numbers = any(_numbers_path(workdir, paper, key).exists() for key in _find(paper)[1])
     taken = [path.name for ending in (".md", ".json", "_*.png", "_*.jpg") for path in workdir.glob(paper + ending)]

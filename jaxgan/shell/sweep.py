@@ -157,7 +157,7 @@ def _check(runs: list[_Planned], workdir: Path, allow_code_change: bool, trust: 
                     unseeded = repr([bool(before), [entry[:2] for entry in run.settings if entry.path != "seed"]])
                     if unseeded not in checked:  # these checks are slow, and hold for every seed
                         checked.add(unseeded)
-                        start.checked(experiment, dataset, folder)
+                        start.validate(experiment, dataset, folder)
                         check_split(experiment.batch_size, jax.device_count(), experiment.microbatches)
                         if experiment.evaluation and experiment.evaluation.split:
                             experiment.reference(experiment.evaluation.split, dataset.summary)

@@ -13,17 +13,19 @@ from jax import Array
 from jax.extend.core import Literal
 
 from jaxgan.config.settings import build, has_schedule
-from jaxgan.data.dataset import Dataset
+from jaxgan.data.dataset import Dataset, Summary
 from jaxgan.data.folders import STRAY
 from jaxgan.errors import InputError, require
 from jaxgan.game.apply import apply
 from jaxgan.game.auxiliary import Classification
 from jaxgan.game.checks import check_game, has_batch_norm
-from jaxgan.game.objective import Networks, Update
+from jaxgan.game.forward_pass import from_latent
+from jaxgan.game.objective import GradientInputs, Networks, objective
 from jaxgan.game.optimizers import rate_argument, rate_schedule
 from jaxgan.game.phases import PLAYERS, Phase
 from jaxgan.game.state import Batch, State
 from jaxgan.game.step import draw_inputs
+from jaxgan.run.checkpoints import flatten_paths
 from jaxgan.run.experiment import Experiment
 from jaxgan.sampling.inference import Inference
 from jaxgan.shard import Shard
@@ -111,6 +113,35 @@ def check_traced(experiment: Experiment, dataset: Dataset, inference: Inference,
         warn(f"Batch normalisation sees one microbatch at a time, of {size} examples.")
     if is_new:
         check_labels_are_used(experiment, dataset, state)
+    if is_new and experiment.forward is not from_latent:
+        check_everything_is_trained(experiment, dataset.summary, state)
+
+
+def check_everything_is_trained(experiment: Experiment, data: Summary, state: State) -> None:
+    """Refuses parameters of the generator that no loss reaches, and a term that its player's parameters do not."""
+
+    def values(player: str, params: Any, state: State) -> dict[str, Array]:
+        game, key, phase = build(experiment, state.step), jax.random.key(0), Phase(generator=True, discriminator=True)
+        inputs = draw_inputs(game, experiment.blank_batch(data), key, Shard())
+        found = objective(params, GradientInputs(player, game, phase, state, inputs, key, Shard()))[1].values
+        return {name: x for name, x in found.items() if name not in getattr(game, player).diagnostics}
+
+    for player in PLAYERS:
+        params = getattr(state, player).params
+        sources = _sources(partial(values, player), params, state)
+        for name in getattr(experiment, player).terms:
+            require(
+                sources[name],
+                f"The {player}'s term {name} does not depend on the {player}'s parameters, so it would train nothing. "
+                "Give it to the other player, or list it in diagnostics.",
+            )
+        unreached = flatten_paths(params).keys() - set().union(*sources.values())
+        require(
+            player == "discriminator" or not unreached,
+            f"Neither the generator's loss nor any of its terms depends on {'.'.join(min(unreached, default=()))}, so "
+            "it would never learn.\nMost losses give the generator nothing from the real side. Add a term, or use a "
+            "loss on both sides.",
+        )
 
 
 def check_labels_are_used(experiment: Experiment, dataset: Dataset, state: State) -> None:
@@ -139,10 +170,10 @@ def check_labels_are_used(experiment: Experiment, dataset: Dataset, state: State
         inputs = draw_inputs(game, Batch(real, labels), key, Shard())
         for player in PLAYERS:
             held = getattr(state, player)
-            networks = Networks(Update(player, game, phase, state, inputs, key, Shard()), held.params)
+            networks = Networks(GradientInputs(player, game, phase, state, inputs, key, Shard()), held.params)
             compared, _ = networks.forward(inputs.batch)
             # Labels that reach the discriminator only inside the fakes hold the generator to nothing.
-            record = networks.judge(compared._replace(fake=jnp.zeros(compared.fake.shape)))[0](key)
+            record = networks.records(compared._replace(fake=jnp.zeros(compared.fake.shape)))[0](key)
             found += [record.real_outputs, record.fake_outputs]
             for name, term in getattr(game, player).terms.items():
                 found.append(term(record, held.terms[name]) if name in held.terms else term(record))
@@ -150,26 +181,25 @@ def check_labels_are_used(experiment: Experiment, dataset: Dataset, state: State
 
     remedy = "Use them, as networks.with_labels does, or set conditional=False."
     require(
-        _reads_first(samples, blank.labels, state, blank.real),
+        any(jax.tree.leaves(_sources(samples, blank.labels, state, blank.real))),
         f"The run is conditional, and the generator ignores its labels. {remedy}",
     )
     # In a paired task, a term that compares each fake with its own real holds the generator to its condition.
     has_pairs = dataset.summary.condition and experiment.generator.terms
     require(
-        has_pairs or _reads_first(verdicts, blank.labels, state, blank.real),
+        has_pairs or any(jax.tree.leaves(_sources(verdicts, blank.labels, state, blank.real))),
         f"The run is conditional, and the discriminator and every term ignore the labels. {remedy}",
     )
 
 
-def _reads_first(function: Callable[..., Any], *arguments: Any) -> bool:
-    """Says whether any output is computed from the first argument."""
-    traced = jax.make_jaxpr(function)(*arguments).jaxpr
-    reached = {traced.invars[0]}
+def _sources(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    """Returns, in place of each output, the set of paths in `tree` that it is computed from."""
+    traced, outputs = jax.make_jaxpr(function, return_shape=True)(tree, *others)
+    sources = {variable: {path} for variable, path in zip(traced.jaxpr.invars, flatten_paths(tree), strict=False)}
 
-    def any_reached(variables: Any) -> bool:
-        return any(variable in reached for variable in variables if not isinstance(variable, Literal))
+    def of(variable: Any) -> set[tuple[str, ...]]:
+        return set() if isinstance(variable, Literal) else sources.get(variable, set())
 
-    for equation in traced.eqns:
-        if any_reached(equation.invars):
-            reached.update(equation.outvars)
-    return any_reached(traced.outvars)
+    for equation in traced.jaxpr.eqns:
+        sources |= dict.fromkeys(equation.outvars, set().union(*map(of, equation.invars)))
+    return jax.tree.unflatten(jax.tree.structure(outputs), map(of, traced.jaxpr.outvars))

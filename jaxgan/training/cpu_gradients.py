@@ -20,7 +20,7 @@ LARGE = 2**20  # numbers in a kernel that no core's own cache holds
 
 
 def tuning_for(state: State) -> Callable[[Callable[[], Any]], Any]:
-    """Returns `train_step`'s argument `differentiate` for this back end."""
+    """Returns `train_step`'s argument `run_gradient` for this back end."""
     if jax.default_backend() != "cpu":
         return operator.call
     return partial(_on_cpu, any(map(_is_large, jax.tree.leaves([state.generator.params, state.discriminator.params]))))

@@ -14,7 +14,7 @@ from jaxgan.training.stepper import Stepper
 SECONDS_PER_CALL = 0.25  # a stop waits for two calls
 
 
-def lead(state: State, stepper: Stepper, recorder: Recorder, hosts: Hosts, stop: StopRequest) -> None:
+def run_loop(state: State, stepper: Stepper, recorder: Recorder, hosts: Hosts, stop: StopRequest) -> None:
     """Trains from the state to the experiment's last step."""
     # Once other processes have set out on some steps, there is no stopping before their end.
     wait = Future.result if is_distributed() else stop.wait

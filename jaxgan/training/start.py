@@ -44,7 +44,7 @@ def train(experiment: Experiment, dataset: Dataset, code: Code, folder: RunFolde
             state = stepper.start(hosts.broadcast(_new_state(experiment, dataset)))
             with stop_requests() as stop:
                 return loop.follow(state, stepper, hosts, stop)
-        experiment, before = checked(experiment, dataset, folder)
+        experiment, before = validate(experiment, dataset, folder)
         for path, value in before.get("kept_settings", {}).items():
             say(f"This run keeps {path}={value}, as it was when the run began.")
         _check_hosts_agree(experiment, dataset, code, hosts)
@@ -58,7 +58,7 @@ def headline(dataset: Dataset, workdir: Path) -> str:
     return f"Devices: {describe_devices()}\nData: {dataset}\nRun folder: {workdir}"
 
 
-def checked(experiment: Experiment, dataset: Dataset, folder: RunFolder) -> tuple[Experiment, Config]:
+def validate(experiment: Experiment, dataset: Dataset, folder: RunFolder) -> tuple[Experiment, Config]:
     """Refuses settings that cannot work, and a folder that holds another run.
 
     Returns the experiment as it is to be trained, and the folder's config, which is empty for a new run.
@@ -135,7 +135,7 @@ def _train_in(folder: RunFolder, experiment: Experiment, dataset: Dataset, code:
         if checkpoint:
             say(f"Resuming from step {step}")
         history = {"kept_settings": before.get("kept_settings", {}), "code_changes": changes}
-        _claim(folder, experiment, dataset.summary, inference, code.source(), history)
+        _write_metadata(folder, experiment, dataset.summary, inference, code.source(), history)
         if transfer:
             files.write_json(folder.transfer, transfer)
         if code.may_change:
@@ -147,7 +147,7 @@ def _train_in(folder: RunFolder, experiment: Experiment, dataset: Dataset, code:
         reals = None if dataset.summary.is_images else dataset.some(POINTS)
         recorder = Recorder(experiment, folder, inference, scorer, before.get("settings"), log_state, reals)
         state = stepper.start(state)
-        loop.lead(state, stepper, recorder, hosts, stop)
+        loop.run_loop(state, stepper, recorder, hosts, stop)
 
 
 def save_as_run(
@@ -158,7 +158,7 @@ def save_as_run(
     require(is_empty, f"{folder.path} is taken. Name a new folder.")
     with folder.locked(), stop_requests() as stop:
         try:
-            _claim(folder, experiment, inference.data, inference, source, history)
+            _write_metadata(folder, experiment, inference.data, inference, source, history)
             logs.Log(folder, 0, losses=False, scores=False).add(experiment.steps, {"images": 0})
             recorder = Recorder(experiment, folder, inference)
             with recorder.recording(state, 0, stop):
@@ -168,7 +168,7 @@ def save_as_run(
             raise
 
 
-def _claim(
+def _write_metadata(
     folder: RunFolder, experiment: Experiment, data: Summary, inference: Inference, source: SourceCode, history: Config
 ) -> None:
     """Writes what the run is: its code, the rows of data that sampling needs, and last its config."""

@@ -80,9 +80,9 @@ class Stepper:
         """Lists the programs that these steps call, with each step's number. Starts to compile any that is new."""
         plan = []
         for done in steps:
-            if (step := segments(self._updates(done))) not in self._programs:
-                self._programs[step] = self._start_compiling(step, state)
-            plan += [(done + 1, program) for program in self._programs[step]]
+            if (its_segments := segments(self._updates(done))) not in self._programs:
+                self._programs[its_segments] = self._start_compiling(its_segments, state)
+            plan += [(done + 1, program) for program in self._programs[its_segments]]
         return plan
 
     def check(self, state: State) -> None:
@@ -91,34 +91,34 @@ class Stepper:
 
     def _lower(self, program: Program, state: State) -> Any:
         """Traces a program. This is the one place where training calls `train_step`."""
-        experiment, differentiate = self._experiment, cpu_gradients.tuning_for(state)
+        experiment, run_gradient = self._experiment, cpu_gradients.tuning_for(state)
         # XLA computes a repeated pass only once, unless it holds a collective, as batch normalisation's does.
         axis = AXIS if jax.device_count() > 1 else None
 
         def on_each_device(state: State, constants: Any, data: Any, repeats: Array) -> tuple[State, MetricRows]:
             resident, frozen_weights = constants
 
-            def train(segment: Segment, state: State, data: Any) -> tuple[State, Metrics]:
+            def call_train_step(segment: Segment, state: State, data: Any) -> tuple[State, Metrics]:
                 drawn = [take(data, index) for index in range(len(streams([segment])))]
                 pairs = drawn if resident is None else [take(resident, rows) for rows in drawn]
                 batches = [experiment.batch(examples, labels, self._data) for examples, labels in pairs]
-                options: dict[str, Any] = {"axis": axis, "ends_step": segment.ends_step, "differentiate": differentiate}
+                options: dict[str, Any] = {"axis": axis, "ends_step": segment.ends_step, "run_gradient": run_gradient}
                 return train_step(experiment, segment.phases, state, batches, **options)
 
             with frozen.using(dict(zip(self._frozen, frozen_weights, strict=True))):
-                return run_program(program, train, state, data, repeats)
+                return run_program(program, call_train_step, state, data, repeats)
 
         mapped = jax.pmap(on_each_device, AXIS, in_axes=(None, None, 0, None), out_axes=None, donate_argnums=0)
         data = self._feed.like(len(streams(program.segments)), program.max_repeats)
         return mapped.lower(state, self._constants, data, np.int32(1))
 
-    def _start_compiling(self, step: tuple[Segment, ...], state: State) -> list[Program]:
+    def _start_compiling(self, segments: tuple[Segment, ...], state: State) -> list[Program]:
         """A step is one program that loops. Where it cannot loop, each segment is a program of its own."""
-        looped = Program(step, self.max_steps_per_call)
+        looped = Program(segments, self.max_steps_per_call)
         if looped.max_repeats > 1 and not is_slow_in_a_loop(lowered := self._lower(looped, state)):
             programs, new = [looped], {looped: lowered}
         else:
-            programs = [Program((segment,), 1) for segment in step]
+            programs = [Program((segment,), 1) for segment in segments]
             new = {each: self._lower(each, state) for each in dict.fromkeys(programs) if each not in self._compiled}
         # On another thread, since Python handles no signal while its main one is inside XLA.
         options = step_options(self._experiment.deterministic)
