@@ -15,6 +15,7 @@ from PIL import Image
 import jaxgan
 from jaxgan.data import toys
 from jaxgan.data.encoding import Standardization
+from jaxgan.study import results
 
 RANDOM = np.random.RandomState(0)
 IMAGES = RANDOM.randint(0, 256, (6, 8, 12, 3), np.uint8)
@@ -52,6 +53,26 @@ def test_labels_of_every_kind_are_read_and_cached(stored, expected):
 def test_images_that_are_labels_are_cropped_and_resized_with_their_examples():
     dataset = load(saved(x=IMAGES, y=IMAGES), image_size=4)
     np.testing.assert_array_equal(dataset.labels, dataset.examples)
+    segments = np.broadcast_to(np.repeat([9, 0, 0, 20, 20, 9], 2).astype("uint8"), (6, 8, 12))  # the crop drops the 9s
+    assert (load((IMAGES, segments), image_size=4).labels[..., 0] == [0, 0, 20, 20]).all()
+    assert load((IMAGES, IMAGES[:, ::2, ::2]), image_size=4).labels.shape == (6, 2, 2, 3)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "expected"),
+    [((2, 50), (2, 50), (50, 2)), ((3, 16, 16), (3, 4, 4), (4, 4, 3)), ((3, 16, 16), (10, 8, 8), (8, 8, 10))],
+)
+def test_labels_follow_pytorchs_layout_with_their_examples(x, y, expected):
+    assert load((RANDOM.rand(9, *x), RANDOM.rand(9, *y))).summary.condition.shape == expected
+
+
+def test_ragged_labels_are_left_out():
+    assert "differ in shape" in str(load([(image, [{"box": 1}] * row) for row, image in enumerate(IMAGES)]))
+
+
+def test_a_narrow_range_far_from_zero_is_plotted(cli):
+    cli("data", saved(x=1.7e9 + 100 * RANDOM.randn(50, 1)), "--out", "narrow.png")
+    assert Image.open("narrow.png").size == (500, 500)
 
 
 def test_whole_numbers_are_classes_unless_they_are_called_numbers():
@@ -63,7 +84,7 @@ def test_whole_numbers_are_classes_unless_they_are_called_numbers():
 
 @pytest.mark.parametrize(
     ("labels", "size", "cause"),
-    [([0.5] * 5 + [np.nan], None, "NaN"), ([-1] * 6, None, "all -1"), (IMAGES / 2, 4, "cannot be resized")],
+    [([0.5] * 5 + [np.nan], None, "NaN"), ([-1] * 6, None, "all -1"), (IMAGES[:, :7], 4, "cannot be scaled")],
 )
 def test_labels_that_cannot_be_used_stop_only_a_conditional_run(labels, size, cause):
     experiment = replace(toy, data=saved(x=IMAGES, y=labels), image_size=size)
@@ -133,8 +154,12 @@ def test_numbers_go_in_and_points_come_out_in_the_datas_units(line, cli):
     expected = np.c_[5e4 + 10 * numbers, 1e-6 * numbers]
     z = line.latents(3)
     np.testing.assert_allclose(line.generate(z, numbers), expected, rtol=1e-4)
-    np.testing.assert_allclose(line.decode(line.generator(z, numbers)), expected, rtol=1e-4)
-    np.testing.assert_allclose(line.generator(z, numbers), line.batch(expected).real, atol=1e-3)
+    np.testing.assert_allclose(line.decode(line.generator(z, line.encode_labels(numbers))), expected, rtol=1e-4)
+    batch = line.batch(expected, numbers)
+    np.testing.assert_allclose(line.generator(z, batch.labels), batch.real, atol=1e-3)
+    np.testing.assert_array_equal(line.discriminator(*batch)["logits"], line.discriminate(expected, numbers))
+    with pytest.raises(jaxgan.InputError, match="encode_labels"):
+        line.generator(z, numbers)
     np.save("numbers.npy", numbers)
     jaxgan.export(line, "export")
     for source in (line.path, "export"):
@@ -144,13 +169,28 @@ def test_numbers_go_in_and_points_come_out_in_the_datas_units(line, cli):
     assert np.load("two.npz")["labels"].tolist() == [[1100], [1100]]
     assert "is a number, not all" in cli("sample", line.path, "--label", "all", code=2)
     assert jaxgan.evaluate(line, metrics="coverage", count=300)["coverage"].value > 0.95
+    beyond = np.arange(3000, 3050)  # whole numbers, which alone would be read as classes
+    against = saved(x=np.c_[5e4 + 10 * beyond, 1e-6 * beyond], y=beyond)
+    assert jaxgan.evaluate("export", against, metrics="coverage", count=50)["coverage"].value == 1
 
 
 def test_other_numbers_or_another_scaling_are_another_run(line, cli):
     arrays = dict(np.load(line.data_path))
     train = ("train", line.path, "steps=50")
-    assert "other labels" in cli(*train, f"data={saved(x=arrays['x'], y=arrays['y'] + 1)}", code=2)
+    assert "data was" in cli(*train, f"data={saved(x=arrays['x'], y=arrays['y'] + 1)}", code=2)
     assert "standardize was None and is False" in cli(*train, "standardize=false", code=2)
+    other = (
+        "train",
+        line.path.with_name("line.py"),
+        "data=set.npz",
+        "conditional=true",
+        "seed=1",
+        "--workdir",
+        "other",
+    )
+    cli(*other, "standardize=false", "generator.optimizer.learning_rate=0", "steps=1")
+    assert "standardize=False to go on" in cli(*other[:-1], "tuned", "start_from=other", code=2)
+    assert len({result.data for result in results.find([line.path, Path("other")])}) == 2
 
 
 def test_a_term_on_classes_refuses_numbers(cli):

@@ -130,10 +130,10 @@ def test_callbacks_get_rows_scores_and_grids_and_are_no_part_of_the_run():
 
 
 def test_a_callback_that_fails_costs_no_work(least, least_run, cli):
-    edit(least, "sgd = ", "def offline(row):\n    raise ConnectionError\n\n\nsgd = ")
-    train = ("train", least, "checkpoint_every=100", "--workdir", "run")
-    with pytest.raises(ConnectionError):
+    edit(least, "sgd = ", "def offline(row):\n    raise SystemExit\n\n\nsgd = ")
+    train = ("train", least, "checkpoint_every=100", "sample_every=2", "--workdir", "run")
+    with pytest.raises(SystemExit):
         cli(*train, "callbacks=offline")
-    assert "Resuming from step" in cli(*train)
+    assert "Resuming from step 2" in cli(*train)
     shutil.copytree(least_run, "straight")
     assert outcome(Path("run")) == outcome(Path("straight"))

@@ -6,6 +6,7 @@ import os
 import shutil
 import statistics
 import subprocess
+from dataclasses import asdict
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import jaxgan
+from jaxgan.data.dataset import Summary
 from jaxgan.plots import tables
 from jaxgan.run import logs
 from jaxgan.shell.override_values import split_commas
@@ -47,7 +49,7 @@ def made_up(name, scores, seed=0, steps=None, count=64, diverged=None, **setting
     config = {
         "jaxgan_format": 1,
         "source": {"folder": settings.pop("code", "a")},
-        "data": {"shape": [4, 4, 1], "fingerprint": settings.pop("sha", "f")},
+        "data": asdict(Summary("set", 1, (4, 4, 1), (), (), settings.pop("sha", "f"), {})),
     }
     contents = {
         "config.json": config | {"settings": {"seed": seed, "steps": steps or len(scores), **settings}},

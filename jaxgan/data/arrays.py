@@ -14,13 +14,13 @@ _CHANNELS = (1, 3, 4)
 _LAYOUTS = {"NHW": (0, 1, 2), "NHWC": (0, 1, 2, 3), "NCHW": (0, 2, 3, 1), "NLC": (0, 1, 2), "NCL": (0, 2, 1)}
 
 
-def arranged(array: np.ndarray, layout: str | None, given: Range | None) -> np.ndarray:
-    """Returns a view of the array as NHWC images, NLC signals or rows of vectors. `given` is the value_range."""
+def arranged(array: np.ndarray, layout: str | None, given: Range | None) -> tuple[np.ndarray, str]:
+    """Returns a view as NHWC images, NLC signals or rows of vectors, and the stored layout. `given` is value_range."""
     require(array.dtype.kind in "biuf", f"The array holds {array.dtype}, not real numbers.")
     require(array.ndim and array.size, f"The array, of shape {array.shape}, holds no examples.")
     layout = layout or _evident_layout(array, given)
     if layout == "vectors":
-        return array.reshape(len(array), -1)
+        return array.reshape(len(array), -1), layout
     if re.fullmatch(r"\d+x\d+(x\d+)?", layout):  # the shape of one flat row
         shape = [int(size) for size in layout.split("x")]
         require(array.shape[1:] == (math.prod(shape),), f"layout={layout} does not fit rows of {array.shape[1:]}.")
@@ -30,10 +30,10 @@ def arranged(array: np.ndarray, layout: str | None, given: Range | None) -> np.n
     require(layout in _LAYOUTS, f"layout is {choices}, not {layout}.")
     require(len(layout) == array.ndim, f"layout={layout} does not fit an array of shape {array.shape}.")
     if "L" in layout:
-        return array.transpose(_LAYOUTS[layout])
+        return array.transpose(_LAYOUTS[layout]), layout
     images = array[..., None] if layout == "NHW" else array.transpose(_LAYOUTS[layout])
     require(images.shape[3] in _CHANNELS, f"As {layout}, an array of shape {array.shape} has not 1, 3 or 4 channels.")
-    return images
+    return images, layout
 
 
 def _evident_layout(array: np.ndarray, given: Range | None) -> str:

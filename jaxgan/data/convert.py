@@ -27,6 +27,8 @@ class Converted(NamedTuple):
     unreadable: dict[int, str]  # by row; these rows are not among the examples
     notes: list[str]
     is_resized: bool = False
+    stored_size: tuple[int, ...] | None = None  # of images that were arrays, and so all of one size
+    is_channels_first: bool = False  # as they were stored
 
 
 def convert(pictures: Pictures, size: Size | None, channels: int | None, file: IO[bytes]) -> Converted:

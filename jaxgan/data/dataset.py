@@ -64,6 +64,12 @@ class Summary:
     def kind(self) -> str:
         return _KINDS[len(self.shape)]
 
+    def identity(self, conditional: bool | None) -> str:
+        """Returns a hash of all that a run sees of the data. Only a conditional run sees labels that are no classes."""
+        if not (conditional and self.condition):
+            return self.fingerprint
+        return hashlib.sha256(f"{self.fingerprint} {self.condition.fingerprint}".encode()).hexdigest()
+
     def zeros(self, count: int, zeros: Callable[..., Any] = np.zeros) -> tuple[Any, Any]:
         """Returns examples and labels with the shapes and types of the data's."""
         shape, dtype = (self.condition.shape, self.condition.dtype) if self.condition else ((), "int32")

@@ -58,7 +58,7 @@ def read_items(items: Indexable, classes: Any = ()) -> Stored:
     def read(row: int) -> Any:
         example, label = _parts(items[row])
         if labels is not None:
-            labels[row] = np.asarray(label)
+            labels[row] = label if isinstance(label, tuple | list) else np.asarray(label)
         return example
 
     if _is_picture(first):

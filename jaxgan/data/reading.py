@@ -37,7 +37,10 @@ class Reading:
             done = convert(pictures, self._size(), self.channels, file)
             unreadable = {pictures.name(row): why for row, why in sorted(done.unreadable.items())}
         else:
-            done, unreadable = self._convert_arrays(pictures, stored.layout, file, must_write), {}
+            arranged = [arrays.arranged(array, self.layout or stored.layout, self.value_range) for array in pictures]
+            views, is_first = [view for view, _ in arranged], arranged[0][1].startswith("NC")
+            done, unreadable = self._convert_arrays(views, file, must_write), {}
+            done = done._replace(stored_size=views[0].shape[1:-1], is_channels_first=is_first)
         labels, classes = (None, ()) if stored.labels is None else self._convert_labels(stored, done)
         return done.examples, {
             "labels": labels,
@@ -49,24 +52,26 @@ class Reading:
 
     def _convert_labels(self, stored: Stored, done: Converted) -> tuple[np.ndarray | None, Any]:
         """Labels that cannot be used are left out with a note, since an unconditional run needs none."""
-        labels, count = np.asarray(stored.labels), len(done.examples) + len(done.unreadable)
+        try:
+            labels = np.asarray(stored.labels)
+            labels = np.array(labels.tolist()) if labels.dtype == object else labels  # as pandas has names
+        except ValueError:
+            done.notes.append(f"{LEFT_OUT}they differ in shape.")
+            return None, ()
+        count = len(done.examples) + len(done.unreadable)
         require(labels.shape[:1] == (count,), f"There are {count:,} examples, and labels of shape {labels.shape}.")
-        labels = np.array(labels.tolist()) if labels.dtype == object else labels  # as pandas has names
         readable = np.delete(np.arange(count), list(done.unreadable)) if done.unreadable else slice(None)
         kind = self.label_type or stored.label_type
         if kind != "numbers" and (found := as_classes(labels, stored.classes)):
             return found[0][readable].astype(np.int32), found[1]
         require(self.label_type != "classes", "Its labels are no classes: whole numbers, one-hot rows or names.")
         try:
-            return as_condition(labels[readable], done.examples.shape[1:], done.is_resized), ()
+            return as_condition(labels[readable], done), ()
         except InputError as error:
             done.notes.append(f"{LEFT_OUT}{error}.")
             return None, ()
 
-    def _convert_arrays(
-        self, stored: list[np.ndarray], layout: str | None, file: IO[bytes], must_write: bool
-    ) -> Converted:
-        views = [arrays.arranged(array, self.layout or layout, self.value_range) for array in stored]
+    def _convert_arrays(self, views: list[np.ndarray], file: IO[bytes], must_write: bool) -> Converted:
         shape = views[0].shape[1:]
         notes: list[str] = []
         if len(shape) < 3:

@@ -69,11 +69,16 @@ class DataSpec(Reading):
         return Dataset(examples[rows], labels, classes, f"{name} {self.split}", notes, skipped)
 
     def reference(self, split: str, like: Summary) -> Dataset:
-        """Another split, at the size and the channels of the one that is trained on."""
+        """Loads another split, at the size and the channels of the one that is trained on."""
         parts = [spec._split()[0] for spec in (self, replace(self, split=split))]
         require(parts != ["train", "held_out"], "held_out is a part of train, which is trained on. Train on split=fit.")
-        shape: dict[str, Any] = {"image_size": like.shape[:2], "channels": like.shape[2]} if like.is_images else {}
-        return replace(self, split=split, max_examples=None, **shape).load()
+        channels = like.shape[2] if like.is_images else self.channels
+        return replace(self, split=split, max_examples=None, channels=channels).like(like).load()
+
+    def like(self, other: Summary) -> "DataSpec":
+        """Returns the settings that read this data at another set's size, and its labels as that set's were read."""
+        size: Any = other.shape[:2] if other.is_images else None
+        return replace(self, image_size=size, label_type="numbers" if other.condition else self.label_type)
 
     def _split(self) -> tuple[str, int | None, int | None]:
         match = re.fullmatch(r"([^\[\]]+?)(?:\[(-?\d+)?:(-?\d+)?\])?", self.split.replace(" ", ""))

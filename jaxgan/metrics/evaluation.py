@@ -70,9 +70,9 @@ class Evaluation:
         """Returns False where `features` is None and none are known to suit the data."""
         return self._features_for(data.summary) is not None
 
-    def scorer(self, reference: Dataset) -> "Scorer":
+    def scorer(self, reference: Dataset, conditional: bool = False) -> "Scorer":
         """Loads the weights and finds the reference's features, so that whatever is missing is named now."""
-        return Scorer(build(self), reference)
+        return Scorer(build(self), reference, conditional=conditional)
 
     def _features_for(self, data: Summary) -> Any:
         if self.features is not None:
@@ -91,7 +91,9 @@ class Scorer:
     Where the first metric `ranks` checkpoints, and is a Fréchet distance of singular covariances, KID goes before it.
     """
 
-    def __init__(self, evaluation: Evaluation, reference: Dataset, ranks: bool = False) -> None:
+    def __init__(
+        self, evaluation: Evaluation, reference: Dataset, ranks: bool = False, conditional: bool = False
+    ) -> None:
         self.reference, data = reference, reference.summary
         features = evaluation._features_for(data)
         if features is None:
@@ -123,7 +125,7 @@ class Scorer:
         self.count, self.seed = evaluation.count or (2_000 if width < 2_000 else 10_000), evaluation.seed
         if ranks and isinstance(next(iter(self._metrics.values())), Frechet) and min(self.count, data.count) <= width:
             self._metrics = {"kid": KID()} | self._metrics
-        self.protocols = {name: self._protocol(name, data) for name in self._metrics}
+        self.protocols = {name: self._protocol(name, data, conditional) for name in self._metrics}
         self._check(self.count)
 
     def __call__(self, chunks: Iterable[np.ndarray]) -> dict[str, Score]:
@@ -156,7 +158,7 @@ class Scorer:
             )
             yield chunk.astype(dtype, copy=False)
 
-    def _protocol(self, name: str, data: Summary) -> ScoreProtocol:
+    def _protocol(self, name: str, data: Summary, conditional: bool) -> ScoreProtocol:
         metric = self._metrics[name]
         protocol = {entry.path: entry.value for entry in describe({"metric": metric})}
         if self._extractor.protocol.get("standard") and type(metric) in _STANDARD_NAMES:
@@ -164,7 +166,8 @@ class Scorer:
         protocol |= {"higher_is_better": _higher_is_better(metric), **self._extractor.protocol}
         protocol |= {"shape": list(data.shape), "count": self.count, "seed": self.seed}
         if _needs_reference(metric):
-            protocol |= {"reference": data.name, "reference_count": data.count, "reference_sha256": data.fingerprint}
+            protocol |= {"reference": data.name, "reference_count": data.count}
+            protocol["reference_sha256"] = data.identity(conditional)  # since the samples take its conditions
         return protocol
 
 

@@ -68,7 +68,8 @@ class Coverage(_NeighbourMetric):
 
 
 def nearest(samples: np.ndarray, examples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For N images or vectors, the index of each one's closest example, (N,), and the Euclidean distance, (N,)."""
+    """Returns for each of N images or vectors the index of its closest example, and the Euclidean distance to it."""
+    samples, examples = np.asarray(samples), np.asarray(examples)
     require(samples.shape[1:] == examples.shape[1:], f"Cannot compare {samples.shape} with {examples.shape}.")
     found, least = np.zeros(len(samples), int), np.full(len(samples), np.inf)
     for rows, columns, tile in squared_distances(*(x.reshape(len(x), -1) for x in (samples, examples))):

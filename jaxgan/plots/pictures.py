@@ -60,7 +60,7 @@ def plot(examples: np.ndarray, real: np.ndarray | None = None, labels: np.ndarra
             )
             axes.set(xlabel="position", ylabel="first channel" if x.ndim == 3 else "x")
         elif length == 1:
-            axes.hist(x[:, 0], 60, density=True, color=colour, alpha=0.6, label=name)
+            axes.hist(x[:, 0].astype(float), 60, density=True, color=colour, alpha=0.6, label=name)
             axes.set(xlabel="x[0]", ylabel="density")
         else:
             is_coloured = x is examples and labels is not None and labels.shape == (len(x), 1)

@@ -129,7 +129,7 @@ class Experiment(DataSpec, Game):
 
     def coding(self, data: Summary) -> Coding:
         """Returns the map between the data's examples and the networks' range."""
-        return build(self.pixels) if data.is_images else self._scaling(data.standardization)
+        return build(self.pixels) if data.is_images else self.scaling(data.standardization)
 
     def encoded_labels(self, labels: Any, data: Summary) -> Array | None:
         """Returns labels as the networks get them: one-hot classes, standardised numbers, or images in `pixels`."""
@@ -138,7 +138,7 @@ class Experiment(DataSpec, Game):
         if data.condition is None:
             return jax.nn.one_hot(labels, len(data.classes))
         numbers = data.condition.standardization
-        return (self._scaling(numbers) if numbers else build(self.pixels)).encode(labels)
+        return (self.scaling(numbers) if numbers else build(self.pixels)).encode(labels)
 
     def batch(self, examples: Any, labels: Any, data: Summary) -> Batch:
         """Returns what the networks see of some of the data's examples and labels."""
@@ -166,6 +166,6 @@ class Experiment(DataSpec, Game):
             arrays = arrays | {("ema_weight",): migrations.ema_weight(self.ema, checkpoint.step)}
         return unflatten(arrays, like)
 
-    def _scaling(self, measured: Standardization | None) -> Coding:
+    def scaling(self, measured: Standardization | None) -> Coding:
         is_wanted = measured and not measured.is_unit_scale if self.standardize is None else self.standardize
         return measured if measured and is_wanted else Unchanged()

@@ -27,7 +27,7 @@ def _from_format_2(config: dict[str, Any]) -> dict[str, Any]:
     settings, kept = config["settings"], {"standardize": False} if len(config["data"]["shape"]) == 1 else {}
     added = {f"{path}.player": "discriminator" for path, value in settings.items() if value == "jaxgan.Lazy"}
     added["forward"] = "jaxgan.from_latent"
-    return config | {"settings": settings | added, "kept_settings": config["kept_settings"] | kept}
+    return config | {"settings": settings | added | kept, "kept_settings": config["kept_settings"] | kept}
 
 
 def _from_format_1(config: dict[str, Any]) -> dict[str, Any]:

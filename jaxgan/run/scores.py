@@ -30,7 +30,7 @@ def scorer_for(experiment: Experiment, dataset: Dataset) -> Scorer | None:
         return None
     if evaluation.split is not None:
         dataset = experiment.reference(evaluation.split, dataset.summary)
-    scorer = Scorer(build(evaluation), dataset, ranks=True)
+    scorer = Scorer(build(evaluation), dataset, ranks=True, conditional=bool(experiment.conditional))
     check_unseen(scorer, recorded_hashes(hashes(experiment)))
     say(f"Scores: {', '.join(scorer.protocols)} against {dataset.name}, every {experiment.evaluate_every:,} steps")
     if next(iter(scorer.protocols)) != next(iter(evaluation.metrics)):

@@ -85,7 +85,7 @@ class TrainedGenerator:
         with self.context():
             yield from chunks
 
-    def _rows(self, label: Any, count: int) -> Any:
+    def _rows(self, label: Any, count: int | None) -> Any:
         if label is None:
             return None
         require(self.is_conditional, f"{self.path} is not conditional, so it takes no label.")

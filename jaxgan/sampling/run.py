@@ -77,9 +77,9 @@ class Run(TrainedGenerator):
     def generator(self) -> BoundNetwork:
         """`generator(z, labels=None, key=None)` returns examples in the networks' range, with train=False.
 
-        It is a pure function, for `jax.grad`, `jit` and `vmap`. `labels` are as `generate` takes them, or as the
-        network does: one-hot floats, or float images. `key` seeds any noise that the network draws. Its other methods
-        and submodules take their own arguments: `generator.encode(x, False)`.
+        It is a pure function, for `jax.grad`, `jit` and `vmap`. `labels` are classes, uint8 images, or floats
+        in the networks' range, as `encode_labels` gives them. `key` seeds any noise that the network draws.
+        Its other methods and submodules take their own arguments: `generator.encode(x, False)`.
         """
         network = self.inference.network
         sample = self._compiled(network, lambda: self.calibrated)
@@ -99,12 +99,14 @@ class Run(TrainedGenerator):
         self._check_is_whole()
         self._check_is_trained("discriminator")
         with self._loading():
-            network, passes_labels = build(self.experiment.discriminator.network, self.step), []
+            network, labels_from = build(self.experiment.discriminator.network, self.step), "the data"
 
             def shapes() -> Weights:
+                nonlocal labels_from
                 batch = self.experiment.blank_batch(self.data)
                 compared, _ = initial_generator(self.experiment, batch, jax.random.key(0))
-                passes_labels.append(compared.real_labels is batch.labels)
+                if compared.real_labels is not batch.labels:
+                    labels_from = "nowhere" if compared.real_labels is None else "the pass"
                 return initial_discriminator(self.experiment, compared, jax.random.key(0))
 
             weights = unflatten(saved_weights(self._checkpoint.arrays, "discriminator"), jax.eval_shape(shapes))
@@ -112,7 +114,9 @@ class Run(TrainedGenerator):
 
         def call(x: Array, labels: Any = None, key: Array | None = None) -> dict[str, Array]:
             x = jnp.asarray(x)
-            labels = self._network_labels(labels, len(x)) if passes_labels[0] else labels
+            if labels_from == "the data":
+                labels = self._network_labels(labels, len(x))
+            require(labels is not None or labels_from != "the pass", "Give it labels, as the forward pass does.")
             return as_heads(method("__call__", x, labels, False, key=key), len(x))
 
         return BoundNetwork(call, method)
@@ -131,8 +135,16 @@ class Run(TrainedGenerator):
             x.shape[1:] == data.shape and (x.dtype == np.uint8 or not data.is_images),
             f"x must be a batch like the data ({data}), in uint8 if that is images, not {x.dtype} of {x.shape}.",
         )
-        labels = None if labels is None else self._network_labels(labels, len(x))
+        labels = None if labels is None else self.encode_labels(labels, len(x))
         return Batch(self.experiment.coding(data).encode(x), labels)
+
+    def encode_labels(self, labels: Any, count: int | None = None) -> Array:
+        """Returns labels that are in the data's form as the networks take them. One label is repeated `count` times."""
+        rows = self._rows(labels, count)
+        found = self.experiment.encoded_labels(jnp.broadcast_to(rows, (count or len(rows), *rows.shape[1:])), self.data)
+        assert found is not None
+        # A traced class cannot be refused, and one that does not exist must not pass for "no class".
+        return jnp.where(found.any(axis=1, keepdims=True), found, jnp.nan) if self.data.classes else found
 
     def decode(self, x: Array) -> np.ndarray:
         """Returns examples in the networks' range as uint8 images, or as vectors in the data's units."""
@@ -142,6 +154,8 @@ class Run(TrainedGenerator):
         """Returns the discriminator's logits for examples like the data's."""
         real = self.batch(x).real
         self._check(len(real), 0)
+        if label is not None and self.is_conditional:
+            label = self.encode_labels(label, len(real))
         return np.asarray(self.discriminator(real, label)["logits"])
 
     def log(self) -> list[dict[str, Any]]:
@@ -201,19 +215,22 @@ class Run(TrainedGenerator):
         return method
 
     def _network_labels(self, labels: Any, count: int) -> Array | None:
+        """Takes floats as they are, since they are in the networks' range, and encodes classes and uint8 images."""
         self._check_has_label(labels)
-        data = self.data
-        if self.is_conditional and hasattr(labels, "dtype") and jnp.issubdtype(labels.dtype, jnp.floating):
-            is_image = data.condition and data.condition.dtype == "uint8"
-            encoded = data.condition.shape if data.condition else (len(data.classes),)
-            if (is_image or data.classes) and labels.shape == (count, *encoded):
-                return jnp.asarray(labels)
-        if (rows := self._rows(labels, count)) is None:
+        if labels is None:
             return None
-        found = self.experiment.encoded_labels(jnp.broadcast_to(rows, (count, *rows.shape[1:])), data)
-        assert found is not None
-        # A traced class cannot be refused, and one that does not exist must not pass for "no class".
-        return jnp.where(found.any(axis=1, keepdims=True), found, jnp.nan) if data.classes else found
+        numbers = self.data.condition.standardization if self.data.condition else None
+        require(
+            isinstance(labels, Array) or not self.is_conditional or self.experiment.scaling(numbers) is not numbers,
+            "The networks take standardised numbers. Give them run.encode_labels(numbers).",
+        )
+        shape = self.data.condition.shape if self.data.condition else (len(self.data.classes),)
+        is_float = hasattr(labels, "dtype") and jnp.issubdtype(labels.dtype, jnp.floating)
+        if numbers:
+            return jnp.broadcast_to(self._rows(labels, count), (count, *shape))
+        if self.is_conditional and is_float and labels.shape == (count, *shape):
+            return jnp.asarray(labels)
+        return self.encode_labels(labels, count)
 
     def check_code(self, code: fingerprint.Fingerprint) -> None:
         """Refuses a generator whose code, or jaxgan's, has changed, unless it still draws the run's own grid."""

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import signal
 import sys
 import warnings
@@ -36,6 +37,8 @@ def main() -> None:
 
 def run(argv: Sequence[str]) -> int:
     parser = _parser()
+    # argparse would take attributes such as -1,1 for an option.
+    argv = [f" {word}" if re.fullmatch(r"-[\d.]+,.*", word) else word for word in argv]
     arguments, rest = parser.parse_known_args(argv)
     # argparse cannot collect overrides that come after an option.
     if unknown := [word for word in rest if word.startswith("-") or "overrides" not in arguments]:

@@ -46,9 +46,8 @@ def _pictures(spec: DataSpec, closing: ExitStack) -> Pictures:
 
 
 def read_reference(against: Any, samples: Summary, split: str | None, reading: dict[str, str]) -> Dataset:
-    """Cropped and resized to the samples' size, as training on it would."""
-    size = (samples.shape[0], samples.shape[1]) if samples.is_images else None
-    reference = _overridden(DataSpec(data=against, split=split or "train", image_size=size), "against", reading).load()
+    """Loads the reference, cropped and resized to the samples' size, as training on it would."""
+    reference = _overridden(DataSpec(data=against, split=split or "train").like(samples), "against", reading).load()
     require(reference.summary.is_images == samples.is_images, f"Cannot compare ({samples}) with ({reference.summary}).")
     return reference
 
@@ -68,7 +67,7 @@ def read_run_data(run: TrainedGenerator, against: Any, split: str | None, readin
         cause = str(error).splitlines()[0]
         raise InputError(f"{cause}\nName the data that {run.path} was trained on with --against.") from error
     require(
-        data.summary.fingerprint == run.data.fingerprint,
+        data.summary.identity(run.is_conditional) == run.data.identity(run.is_conditional),
         f"{run.path} was trained on ({run.data}), which has changed since.\nName a reference with --against.",
     )
     return data if split is None else spec.reference(split, data.summary)

@@ -160,8 +160,11 @@ def _scores(samples: TrainedGenerator | Dataset, reference: Dataset, evaluation:
     say(f"Source: {name}")
     if evaluation.needs_reference:
         say(f"Reference: {reference}")
-    scorer = evaluation.scorer(reference)
-    check_unseen(scorer, samples.frozen_hashes if isinstance(samples, TrainedGenerator) else [])
+    run = samples if isinstance(samples, TrainedGenerator) else None
+    if run and run.sampler.takes_arrays and run.sampler.following(reference) is run.sampler:
+        say(f"Conditions: the run's own, since the reference's labels are not {run.data.condition}")
+    scorer = evaluation.scorer(reference, conditional=bool(run and run.is_conditional))
+    check_unseen(scorer, run.frozen_hashes if run else [])
     return scorer(chunks)
 
 

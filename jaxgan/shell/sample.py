@@ -16,7 +16,7 @@ from jaxgan.data.decode import decode_all, with_channels
 from jaxgan.errors import InputError, require
 from jaxgan.plots import pictures
 from jaxgan.sampling.generator import MAX_SAMPLES, TrainedGenerator
-from jaxgan.sampling.labels import means_all
+from jaxgan.sampling.labels import label_rows, means_all
 from jaxgan.system import files, outputs
 from jaxgan.system.console import say
 
@@ -45,8 +45,8 @@ def save_samples(
         count = columns * classes
     elif run.is_conditional and label and outputs.local_path(label).suffix[1:2].isalpha() and label not in data.classes:
         label = _read_labels(label, data.condition)
-        is_one = data.condition and label.shape in (data.condition.shape, data.condition.shape[:-1])
-        count = len(label) if count is None and label.ndim and not is_one else count
+        given = len(label_rows(label, None, data))
+        count = given if count is None and given > 1 else count
     count = COUNT if count is None else count
     _check_count(count, kind)
 

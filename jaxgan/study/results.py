@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxgan.config.fingerprint import Fingerprint
+from jaxgan.data.dataset import Summary
 from jaxgan.errors import require
 from jaxgan.run import logs
 from jaxgan.run.folder import RunFolder
@@ -98,7 +99,7 @@ def _read(name: str, path: Path, planned: dict[str, Any] | None, wanted: Callabl
         settings,
         excluded,
         curves,
-        data=config["data"]["fingerprint"],
+        data=Summary.from_json(config["data"]).identity(settings.get("conditional")),
         data_path=config["data_path"],
         start=str(files.read_json(folder.transfer)["step"]) if folder.transfer.exists() else None,
         code=source.get("code"),

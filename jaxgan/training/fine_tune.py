@@ -13,6 +13,7 @@ from jax import Array
 
 from jaxgan.config.settings import build
 from jaxgan.data.dataset import Summary
+from jaxgan.data.encoding import Standardization
 from jaxgan.errors import InputError, require
 from jaxgan.game.phases import PLAYERS
 from jaxgan.game.state import State
@@ -38,6 +39,13 @@ def transferred(experiment: Experiment, data: Summary, state: State) -> tuple[St
     folder, checkpoint = _open(Path(experiment.start_from).expanduser())
     config = folder.read_config()
     old, was = Summary.from_json(config["data"]), replace(experiment, conditional=config["settings"]["conditional"])
+    require(
+        config["settings"].get("standardize") is not False
+        or experiment.standardize is not None
+        or not isinstance(experiment.coding(data), Standardization),
+        f"{folder.path} learnt its data in the data's own units, and this run would standardise it.\n"
+        "Set standardize=False to go on in those units, or standardize=True.",
+    )
     old_classes = old.classes if was.is_conditional(old) else ()
     classes = data.classes if experiment.is_conditional(data) else ()
     wider = _shapes(experiment, data, len(classes) + 1) if old_classes != classes and not data.condition else {}

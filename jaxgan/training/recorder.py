@@ -95,7 +95,7 @@ class Recorder:
         """Keeps the work so far on a stop, or on an error such as that of a phase which runs for the first time."""
         try:
             yield
-        except (Stopped, Exception) as error:
+        except (Stopped, SystemExit, Exception) as error:
             is_whole = not any(leaf.is_deleted() for leaf in jax.tree.leaves(self._state))
             if is_whole and self.step and not isinstance(error, Diverged):
                 self.save()

@@ -54,10 +54,9 @@ def config_of_this_run(folder: RunFolder, experiment: Experiment, data: Summary)
 
 def check_is_same_run(folder: RunFolder, config: Config, settings: list[Entry], data: Summary) -> None:
     changes, old = changed_settings(config, settings), Summary.from_json(config["data"])
-    if old.fingerprint != data.fingerprint or old.classes != data.classes:
-        changes.insert(0, f"data was ({old}, {old.fingerprint[:8]}) and is ({data}, {data.fingerprint[:8]})")
-    elif config["settings"]["conditional"] and len({x.condition and x.condition.fingerprint for x in (old, data)}) > 1:
-        changes.insert(0, "the data has other labels")
+    was, now = (summary.identity(config["settings"]["conditional"]) for summary in (old, data))
+    if was != now or old.classes != data.classes:
+        changes.insert(0, f"data was ({old}, {was[:8]}) and is ({data}, {now[:8]})")
     require(
         not changes,
         f"{folder.path} holds another run: {summarise(changes)}.\nUndo that to resume, or choose another --workdir.",

@@ -82,7 +82,7 @@ def _check_hosts_agree(experiment: Experiment, dataset: Dataset, code: Code, hos
     if is_distributed():
         data, settings = dataset.summary, [e[:2] for e in describe(experiment) if e.root not in NOT_TRAINING]
         exact = {key: value for key, value in code.source().code.items() if not isinstance(value, dict)}
-        hosts.check_alike(repr([data.fingerprint, data.condition and data.condition.fingerprint, settings, exact]))
+        hosts.check_alike(repr([data.identity(experiment.conditional), settings, exact]))
 
 
 def _train_in(folder: RunFolder, experiment: Experiment, dataset: Dataset, code: Code, hosts: Hosts) -> None:
