@@ -159,10 +159,10 @@ def save_as_run(
     with folder.locked(), stop_requests() as stop:
         try:
             _write_metadata(folder, experiment, inference.data, inference, source, history)
-            logs.Log(folder, 0, losses=False, scores=False).add(experiment.steps, {"images": 0})
             recorder = Recorder(experiment, folder, inference)
             with recorder.recording(state, 0, stop):
                 recorder.save()
+            logs.Log(folder, experiment.steps, losses=False, scores=False).add(experiment.steps, {})
         except BaseException:
             shutil.rmtree(folder.path, ignore_errors=True)
             raise
