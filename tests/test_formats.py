@@ -1,4 +1,8 @@
-"""Runs and exports as released versions wrote them. `1_derived` builds on a bundled experiment."""
+"""Runs and exports as released versions wrote them.
+
+`1_derived` builds on a bundled experiment. The ones named `vectors` are far from unit scale, and `3_vectors` is
+labelled with numbers.
+"""
 
 import json
 import shutil
@@ -74,3 +78,19 @@ def test_an_export_of_every_released_format_samples(name):
     )
     assert opened.classes == (() if "_" in name else ("0", "1"))
     np.testing.assert_allclose(opened.sample(4), images.astype(int), atol=1)
+
+
+@pytest.mark.parametrize("name", ["2_vectors", "3_vectors"])
+def test_a_run_on_vectors_keeps_its_units(cli, name):
+    """Format 2 did not standardise them."""
+    shutil.copytree(FORMATS / name, "run")
+    shutil.copy(FORMATS / "vectors.npz", "points.npz")
+    np.testing.assert_allclose(jaxgan.load("run", trust=True).sample(4), expected(name)["vectors"], rtol=1e-4)
+    cli("train", "run", "data=points.npz", "steps=4")
+    np.testing.assert_allclose(jaxgan.load("run").sample(4), expected(name)["resumed"], rtol=1e-3)
+
+
+def test_an_export_that_takes_numbers_samples():
+    then = expected("3_vectors")
+    found = jaxgan.load(FORMATS / "export2_vectors").sample(4, label=then["labels"])
+    np.testing.assert_allclose(found, then["vectors"], rtol=1e-4)
