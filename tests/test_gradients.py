@@ -11,7 +11,7 @@ from jaxgan.experiments.tfgan_mnist import experiment
 import jaxgan
 from jaxgan import Phase
 from jaxgan.game import step
-from jaxgan.game.objective import GradientInputs
+from jaxgan.game.objective import Update
 from jaxgan.networks import DenseDiscriminator, DenseGenerator
 from jaxgan.shard import Shard
 from jaxgan.training import cpu_gradients
@@ -31,9 +31,7 @@ def test_a_critic_with_a_penalty_gets_the_plain_gradient_from_fewer_products(mon
     def gradient(large):
         def differentiate():
             inputs = step.draw_inputs(game, batch, key, Shard())
-            return step._gradient(
-                GradientInputs("discriminator", game, Phase(discriminator=True), state, inputs, key, Shard())
-            )
+            return step._gradient(Update("discriminator", game, Phase(discriminator=True), state, inputs, key, Shard()))
 
         monkeypatch.setattr(cpu_gradients, "LARGE", large)
         lowered = jax.jit(lambda: cpu_gradients.tuning_for(state)(differentiate)).lower()

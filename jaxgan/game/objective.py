@@ -28,18 +28,6 @@ class Inputs(NamedTuple):
     key: Array  # for the generator's own noise
 
 
-class GradientInputs(NamedTuple):
-    """Everything that one player's gradient depends on."""
-
-    player: str  # "generator" or "discriminator"
-    game: Game
-    phase: Phase
-    state: State
-    inputs: Inputs
-    key: Array
-    shard: Shard
-
-
 class Outcome(NamedTuple):
     """What an update yields besides the loss."""
 
@@ -49,13 +37,14 @@ class Outcome(NamedTuple):
     r_t: Array | None  # the measure of overfitting to which augmentation adapts
 
 
-def objective(params: Tree, update: GradientInputs) -> tuple[Array, Outcome]:
+def objective(params: Tree, update: "Update") -> tuple[Array, Outcome]:
     """Returns the player's loss as a function of its parameters, for `jax.grad`."""
-    name, game, phase, state, inputs, key, shard = update
-    player, before, networks = getattr(game, name), getattr(state, name), Networks(update, params)
+    name, game, phase, state, _, key, shard = update
+    player, before = getattr(game, name), getattr(state, name)
+    update = update._replace(state=state._replace(**{name: before._replace(params=params)}))
 
-    compared, generator_stats = networks.forward(inputs.batch)
-    record_for, discriminator_stats = networks.records(compared)
+    compared, generator_stats = update.forward()
+    record_for, discriminator_stats = update.records(compared)
     record = record_for(key)
     # Logits are few, so the loss gets those of the global batch, and may couple them as it likes.
     logits = shard.gather(record.real_logits), shard.gather(record.fake_logits)
@@ -77,17 +66,21 @@ def objective(params: Tree, update: GradientInputs) -> tuple[Array, Outcome]:
     return phase.scale * player.loss(values), Outcome(values, stats, term_states, r_t)
 
 
-class Networks:
-    """Both networks as one update runs them: its player at `params`, and the opponent as the state holds it."""
+class Update(NamedTuple):
+    """One player's update: everything that its gradient depends on, and both networks as it runs them."""
 
-    def __init__(self, update: GradientInputs, params: Tree) -> None:
-        self.update, self.params = update, params
+    player: str  # "generator" or "discriminator"
+    game: Game
+    phase: Phase
+    state: State
+    inputs: Inputs
+    key: Array
+    shard: Shard
 
-    def forward(self, batch: Batch) -> tuple[Pass, Tree]:
+    def forward(self) -> tuple[Pass, Tree]:
         """Runs the game's forward pass. Returns it with the generator's new statistics."""
-        game, inputs = self.update.game, self.update.inputs
-        arguments = (batch, inputs.z, self._trains("generator"))
-        compared, stats = self._apply("generator", inputs.key, *arguments, method=game.forward)
+        arguments = (self.inputs.batch, self.inputs.z, self._trains("generator"))
+        compared, stats = self._apply("generator", self.inputs.key, *arguments, method=self.game.forward)
         checks.check_pass(compared)
         return compared, stats
 
@@ -96,7 +89,6 @@ class Networks:
 
         Returns a function from a term's key to its record, and the discriminator's new statistics.
         """
-        game, state = self.update.game, self.update.state
         (real_heads, real_stats), (fake_heads, fake_stats) = self._discriminate_both(compared)
 
         def total_logits(real: Array, fake: Array) -> Any:
@@ -110,27 +102,26 @@ class Networks:
             generator, discriminate = self._for_a_term(key)
             return Record(
                 *compared,
-                z=self.update.inputs.z,
+                z=self.inputs.z,
                 real_outputs=real_heads,
                 fake_outputs=fake_heads,
                 generator=generator,
                 discriminate=discriminate,
                 input_gradients=input_gradients,
-                latent=game.latent,
-                params=self.params,
-                step=state.step,
+                latent=self.game.latent,
+                params=getattr(self.state, self.player).params,
+                step=self.state.step,
                 key=key,
-                shard=self.update.shard,
+                shard=self.shard,
             )
 
         # Reals and fakes are normalised apart. Both passes start from the stored statistics, and count equally.
         return record_for, jax.tree.map(lambda a, b: (a + b) / 2 if is_float(a) else a, real_stats, fake_stats)
 
     def _discriminate_both(self, compared: Pass) -> list[tuple[Heads, Tree]]:
-        phase, key = self.update.phase, self.update.key
-        real = compared.real, compared.real_labels, fold_in(key, "real")
-        fake = compared.fake, compared.fake_labels, fold_in(key, "fake")
-        if phase.discriminator is not True or phase.generator:
+        real = compared.real, compared.real_labels, fold_in(self.key, "real")
+        fake = compared.fake, compared.fake_labels, fold_in(self.key, "fake")
+        if self.phase.discriminator is not True or self.phase.generator:
             return [self._discriminate(*real), self._discriminate(*fake)]
         # In the discriminator's own update, reals and fakes run under one vmap, which reads each weight once.
         xs, labels, keys = jax.tree.map(lambda *pair: jnp.stack(pair), real, fake)
@@ -142,9 +133,9 @@ class Networks:
 
     def _discriminate(self, x: Array, labels: Tree, key: Array) -> tuple[Heads, Tree]:
         """Augments and judges. Every example reaches the discriminator by this route."""
-        game, state, shard = self.update.game, self.update.state, self.update.shard
+        game = self.game
         if game.augment is not None:
-            keys, probability = shard.keys(fold_in(key, "augment"), len(x)), game.probability(state)
+            keys, probability = self.shard.keys(fold_in(key, "augment"), len(x)), game.probability(self.state)
             augment = partial(jax.vmap(game.augmented, (0, 0, None)), keys)
             labels = jax.tree.map(lambda y: augment(y, probability) if checks.is_paired(y, x) else y, labels)
             x = checks.call_without_state("augment", game.augment, partial(augment, x, probability))
@@ -160,7 +151,7 @@ class Networks:
             return self._apply("generator", key, *arguments, method=named_method(name, **named), params=params)[0]
 
         def generate(z: Array, labels: Tree = None, **options: Any) -> Array:
-            shape = self.update.inputs.batch.real.shape[1:]
+            shape = self.inputs.batch.real.shape[1:]
             return method("__call__", z, labels, shape, self._trains("generator"), **options)
 
         def discriminate(x: Array, labels: Tree = None, key: Array | None = None) -> Heads:
@@ -169,14 +160,13 @@ class Networks:
         return BoundNetwork(generate, method), discriminate
 
     def _apply(self, name: str, key: Array, *inputs: Any, method: Method = None, params: Tree = None) -> Any:
-        game, shard = self.update.game, self.update.shard
-        player, held = getattr(game, name), getattr(self.update.state, name)
+        player, held = getattr(self.game, name), getattr(self.state, name)
         if params is None:
             # Clipping the opponent matters before its first update, which would have clipped it.
-            params = self.params if name == self.update.player else player.clipped(held.params)
-        dtype = None if game.precision == "float32" else game.precision
+            params = held.params if name == self.player else player.clipped(held.params)
+        dtype = None if self.game.precision == "float32" else self.game.precision
         weights = Weights(params, held.stats)
-        return apply(player.network, weights, *inputs, key=key, method=method, shard=shard, dtype=dtype)
+        return apply(player.network, weights, *inputs, key=key, method=method, shard=self.shard, dtype=dtype)
 
     def _trains(self, name: str) -> bool:
-        return name not in self.update.phase.inference
+        return name not in self.phase.inference

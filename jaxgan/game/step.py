@@ -16,7 +16,7 @@ from jaxgan.game import checks
 from jaxgan.game.apply import initialize
 from jaxgan.game.forward_pass import Pass, run_whole_generator
 from jaxgan.game.game import Game, Player
-from jaxgan.game.objective import GradientInputs, Inputs, Outcome, objective
+from jaxgan.game.objective import Inputs, Outcome, Update, objective
 from jaxgan.game.optimizers import corrected_for_lazy_terms, learning_rate
 from jaxgan.game.phases import PLAYERS, Phase
 from jaxgan.game.state import Batch, PlayerState, State, Tree, Weights
@@ -60,7 +60,7 @@ def train_step(
         checks.check_batch_norm(state, phase, len(inputs.z) * shard.devices / game.microbatches)
         changes: dict[str, Any] = {}
         for name in phase.players:
-            update = GradientInputs(name, game, phase, state, inputs, key, shard)
+            update = Update(name, game, phase, state, inputs, key, shard)
             gradient, outcome = shard.average(run_gradient(partial(_gradient, update)))
             changes[name], logged = _apply_optimizer(update, getattr(unbuilt, name).optimizer, gradient, outcome)
             values[name] |= outcome.values
@@ -85,7 +85,7 @@ def draw_inputs(game: Game, batch: Batch, key: Array, shard: Shard) -> Inputs:
     return Inputs(batch, jax.vmap(game.latent)(shard.keys(fold_in(key, "z"), count)), fold_in(key, "noise"))
 
 
-def _gradient(update: GradientInputs) -> tuple[Tree, Outcome]:
+def _gradient(update: Update) -> tuple[Tree, Outcome]:
     """Differentiates the objective, averaging over this device's microbatches."""
     params, count, inputs = getattr(update.state, update.player).params, update.game.microbatches, update.inputs
     gradient = jax.grad(objective, has_aux=True)
@@ -104,9 +104,7 @@ def _gradient(update: GradientInputs) -> tuple[Tree, Outcome]:
     return total, jax.tree.map(lambda x: x.mean(axis=0) if is_float(x) else x[0], outcomes)
 
 
-def _apply_optimizer(
-    update: GradientInputs, optimizer: Any, gradient: Tree, outcome: Outcome
-) -> tuple[PlayerState, Metrics]:
+def _apply_optimizer(update: Update, optimizer: Any, gradient: Tree, outcome: Outcome) -> tuple[PlayerState, Metrics]:
     """Applies a gradient. `optimizer` is as the experiment gives it, so that its arguments can still be read."""
     name, step = update.player, update.state.step
     before = getattr(update.state, name)

@@ -20,7 +20,7 @@ from jaxgan.game.apply import apply
 from jaxgan.game.auxiliary import Classification
 from jaxgan.game.checks import check_game, has_batch_norm
 from jaxgan.game.forward_pass import from_latent
-from jaxgan.game.objective import GradientInputs, Networks, objective
+from jaxgan.game.objective import Update, objective
 from jaxgan.game.optimizers import rate_argument, rate_schedule
 from jaxgan.game.phases import PLAYERS, Phase
 from jaxgan.game.state import Batch, State
@@ -121,10 +121,8 @@ def check_everything_is_trained(experiment: Experiment, data: Summary, state: St
     """Refuses parameters of the generator that no loss reaches, and a term that its player's parameters do not."""
 
     def values(player: str, params: Any, state: State) -> dict[str, Array]:
-        game, key, phase = build(experiment, state.step), jax.random.key(0), Phase(generator=True, discriminator=True)
-        inputs = draw_inputs(game, experiment.blank_batch(data), key, Shard())
-        found = objective(params, GradientInputs(player, game, phase, state, inputs, key, Shard()))[1].values
-        return {name: x for name, x in found.items() if name not in getattr(game, player).diagnostics}
+        found = objective(params, _update(experiment, player, state, experiment.blank_batch(data)))[1].values
+        return {name: x for name, x in found.items() if name not in getattr(experiment, player).diagnostics}
 
     for player in PLAYERS:
         params = getattr(state, player).params
@@ -158,24 +156,22 @@ def check_labels_are_used(experiment: Experiment, dataset: Dataset, state: State
                 dataset.classes or not isinstance(term, Classification),
                 f"The {player}'s term {name} takes classes, and each label is {dataset.summary.condition}.",
             )
-    key, blank = jax.random.key(0), jax.eval_shape(lambda: experiment.blank_batch(dataset.summary))
+    blank = jax.eval_shape(lambda: experiment.blank_batch(dataset.summary))
 
     def samples(labels: Array, state: State, real: Array) -> Any:
-        game = build(experiment, state.step)
-        z = draw_inputs(game, Batch(real), key, Shard()).z
-        return apply(game.generator.network, state.generator.weights, z, labels, real.shape[1:], True, key=key)[0]
+        update = _update(experiment, "generator", state, Batch(real))
+        inputs = update.inputs.z, labels, real.shape[1:], True
+        return apply(update.game.generator.network, state.generator.weights, *inputs, key=update.key)[0]
 
     def verdicts(labels: Array, state: State, real: Array) -> Any:
-        game, phase, found = build(experiment, state.step), Phase(generator=True, discriminator=True), []
-        inputs = draw_inputs(game, Batch(real, labels), key, Shard())
+        found = []
         for player in PLAYERS:
-            held = getattr(state, player)
-            networks = Networks(GradientInputs(player, game, phase, state, inputs, key, Shard()), held.params)
-            compared, _ = networks.forward(inputs.batch)
+            held, update = getattr(state, player), _update(experiment, player, state, Batch(real, labels))
+            compared, _ = update.forward()
             # Labels that reach the discriminator only inside the fakes hold the generator to nothing.
-            record = networks.records(compared._replace(fake=jnp.zeros(compared.fake.shape)))[0](key)
+            record = update.records(compared._replace(fake=jnp.zeros(compared.fake.shape)))[0](update.key)
             found += [record.real_outputs, record.fake_outputs]
-            for name, term in getattr(game, player).terms.items():
+            for name, term in getattr(update.game, player).terms.items():
                 found.append(term(record, held.terms[name]) if name in held.terms else term(record))
         return found
 
@@ -190,6 +186,12 @@ def check_labels_are_used(experiment: Experiment, dataset: Dataset, state: State
         has_pairs or any(jax.tree.leaves(_sources(verdicts, blank.labels, state, blank.real))),
         f"The run is conditional, and the discriminator and every term ignore the labels. {remedy}",
     )
+
+
+def _update(experiment: Experiment, player: str, state: State, batch: Batch) -> Update:
+    """Returns an update to trace, in a phase that uses every term."""
+    game, key, phase = build(experiment, state.step), jax.random.key(0), Phase(generator=True, discriminator=True)
+    return Update(player, game, phase, state, draw_inputs(game, batch, key, Shard()), key, Shard())
 
 
 def _sources(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
