@@ -18,12 +18,12 @@ def run_loop(state: State, stepper: Stepper, recorder: Recorder, hosts: Hosts, s
     """Trains from the state to the experiment's last step."""
     # Once other processes have set out on some steps, there is no stopping before their end.
     wait = Future.result if is_distributed() else stop.wait
-    with recorder.recording(state, stepper.images_seen, stop):
+    with recorder.recording(state, stepper.feed.images_seen, stop):
         for steps in step_ranges(recorder.experiment, recorder.step, stepper.max_steps_per_call):
             with recorder.saving_on_error():
                 stop.check()
                 state, metrics = stepper.advance(state, hosts.next_steps(steps), wait)
-            recorder.record(state, steps.stop, metrics, stepper.images_seen)
+            recorder.record(state, steps.stop, metrics, stepper.feed.images_seen)
 
 
 def follow(state: State, stepper: Stepper, hosts: Hosts, stop: StopRequest) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
@@ -34,6 +34,10 @@ class Program(NamedTuple):
     segments: tuple[Segment, ...]
     max_repeats: int
 
+    @property
+    def streams(self) -> list[int]:
+        return streams(phase for segment in self.segments for phase in segment.phases)
+
 
 @struct.dataclass
 class MetricRows:
@@ -63,12 +67,12 @@ def segments(phases: Sequence[Phase]) -> tuple[Segment, ...]:
     return tuple(Segment(tuple(group), group is groups[-1]) for group in groups)
 
 
-def streams(segments: Sequence[Segment]) -> list[int]:
+def streams(phases: Iterable[Phase]) -> list[int]:
     """Says which stream of data each fresh phase reads.
 
     The generator's own updates read a stream apart, so the discriminator sees all of every epoch.
     """
-    return [0 if phase.discriminator else 1 for segment in segments for phase in segment.phases if phase.fresh]
+    return [0 if phase.discriminator else 1 for phase in phases if phase.fresh]
 
 
 def run_program(program: Program, train: Train, state: State, data: Any, repeats: Array) -> tuple[State, MetricRows]:
@@ -77,7 +81,7 @@ def run_program(program: Program, train: Train, state: State, data: Any, repeats
     def once(state: State, data: Any) -> tuple[State, MetricRows]:
         found, first = defaultdict(list), 0
         for segment, group in groupby(program.segments):
-            times, batches = len(list(group)), len(streams([segment]))
+            times, batches = len(list(group)), len(streams(segment.phases))
             own = jax.tree.map(partial(_rows, first=first, shape=(times, batches)), data)
             if times == 1:
                 state, metrics = train(segment, state, jax.tree.map(itemgetter(0), own))

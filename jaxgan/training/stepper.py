@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -36,25 +37,20 @@ class Stepper:
         self._experiment, self._data, self._updates = experiment, dataset.summary, build(experiment.updates)
         self._replicated = NamedSharding(Mesh(np.array(jax.local_devices()), (AXIS,)), PartitionSpec())
         arrays = dataset.examples, dataset.labels if experiment.is_conditional(dataset.summary) else None
-        self._feed = Feed(arrays, experiment.batch_size, experiment.seed, self._replicated)
+        self.feed = Feed(arrays, experiment.batch_size, experiment.seed, self._replicated)
         self._frozen = frozen_networks(experiment)
         # Arguments of every call. As constants they would be compiled into each program.
         weights = jax.device_put([network.load().arrays for network in self._frozen], self._replicated)
-        self._constants = self._feed.resident, weights
+        self._constants = self.feed.resident, weights
         self._global_constants = to_global(self._constants)
-        self.max_steps_per_call = 1 if self._feed.resident is None else MAX_STEPS_PER_CALL
+        self.max_steps_per_call = 1 if self.feed.resident is None else MAX_STEPS_PER_CALL
         self._compiler = ThreadPoolExecutor()
         self._programs: dict[tuple[Segment, ...], list[Program]] = {}  # that each kind of step calls, in order
         self._compiled: dict[Program, Future[Any]] = {}
 
-    @property
-    def images_seen(self) -> int:
-        return self._feed.images_seen
-
     def start(self, state: State) -> State:
         """Puts a state on the devices, and moves the data on to its step."""
-        done = (segments(self._updates(step)) for step in range(int(state.step)))
-        self._feed.seek(stream for step in done for stream in streams(step))
+        self.feed.seek(stream for step in range(int(state.step)) for stream in streams(self._updates(step)))
         return jax.device_put(state, self._replicated)
 
     def advance(
@@ -69,7 +65,7 @@ class Stepper:
         for program, numbers in groups:
             for first in range(0, len(numbers), program.max_repeats):
                 some = numbers[first : first + program.max_repeats]
-                data = to_global(self._feed.draw(streams(program.segments), len(some), program.max_repeats), AXIS)
+                data = to_global(self.feed.draw(program.streams, len(some), program.max_repeats), AXIS)
                 state, rows = compiled[program](state, self._global_constants, data, to_global(np.int32(len(some))))
                 # Simulated CPU devices deadlock when some tens of calls are queued.
                 jax.block_until_ready([call.rows for call in calls[-4:-3]])
@@ -91,25 +87,24 @@ class Stepper:
 
     def _lower(self, program: Program, state: State) -> Any:
         """Traces a program. This is the one place where training calls `train_step`."""
-        experiment, run_gradient = self._experiment, cpu_gradients.tuning_for(state)
         # XLA computes a repeated pass only once, unless it holds a collective, as batch normalisation's does.
         axis = AXIS if jax.device_count() > 1 else None
+        step = partial(train_step, self._experiment, axis=axis, run_gradient=cpu_gradients.tuning_for(state))
 
         def on_each_device(state: State, constants: Any, data: Any, repeats: Array) -> tuple[State, MetricRows]:
             resident, frozen_weights = constants
 
             def call_train_step(segment: Segment, state: State, data: Any) -> tuple[State, Metrics]:
-                drawn = [take(data, index) for index in range(len(streams([segment])))]
+                drawn = [take(data, index) for index in range(len(streams(segment.phases)))]
                 pairs = drawn if resident is None else [take(resident, rows) for rows in drawn]
-                batches = [experiment.batch(examples, labels, self._data) for examples, labels in pairs]
-                options: dict[str, Any] = {"axis": axis, "ends_step": segment.ends_step, "run_gradient": run_gradient}
-                return train_step(experiment, segment.phases, state, batches, **options)
+                batches = [self._experiment.batch(examples, labels, self._data) for examples, labels in pairs]
+                return step(segment.phases, state, batches, ends_step=segment.ends_step)
 
             with frozen.using(dict(zip(self._frozen, frozen_weights, strict=True))):
                 return run_program(program, call_train_step, state, data, repeats)
 
         mapped = jax.pmap(on_each_device, AXIS, in_axes=(None, None, 0, None), out_axes=None, donate_argnums=0)
-        data = self._feed.like(len(streams(program.segments)), program.max_repeats)
+        data = self.feed.like(len(program.streams), program.max_repeats)
         return mapped.lower(state, self._constants, data, np.int32(1))
 
     def _start_compiling(self, segments: tuple[Segment, ...], state: State) -> list[Program]:
