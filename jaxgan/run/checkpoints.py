@@ -40,7 +40,7 @@ def orbax() -> Any:
 
 
 def flatten_paths(tree: Any) -> dict[tuple[str, ...], Any]:
-    return {names(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
+    return {_names(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
 def flatten(tree: Any) -> Arrays:
@@ -50,7 +50,7 @@ def flatten(tree: Any) -> Arrays:
 
 def unflatten(arrays: Arrays, like: Any) -> Any:
     """Returns the arrays as a tree like this one, which they must fit exactly."""
-    wanted = flatten_paths(jax.eval_shape(_raw, like))
+    wanted = flatten_paths(jax.eval_shape(lambda tree: jax.tree.map(_key_data, tree), like))
     for path in [*wanted, *arrays]:
         saved, needed = (f"{t[path].dtype}{list(t[path].shape)}" if path in t else "absent" for t in (arrays, wanted))
         require(
@@ -60,7 +60,7 @@ def unflatten(arrays: Arrays, like: Any) -> Any:
         )
 
     def restored(path: Any, leaf: Any) -> Any:
-        array = arrays[names(path)]
+        array = arrays[_names(path)]
         return jax.random.wrap_key_data(jax.numpy.asarray(array), dtype=leaf.dtype) if _is_key(leaf) else array
 
     return jax.tree.map_with_path(restored, like)
@@ -204,7 +204,7 @@ def _file_name(index: int, path: Any) -> str:
     return re.sub(r"[^\w-]", "_", f"{index:04d}-{'-'.join(path)}", flags=re.ASCII)[:120]
 
 
-def names(path: Any) -> tuple[str, ...]:
+def _names(path: Any) -> tuple[str, ...]:
     return tuple(jax.tree_util.keystr((key,), simple=True) for key in path)
 
 
@@ -214,10 +214,6 @@ def _is_key(leaf: Any) -> bool:
 
 def _key_data(leaf: Any) -> Any:
     return jax.random.key_data(leaf) if _is_key(leaf) else leaf
-
-
-def _raw(tree: Any) -> Any:
-    return jax.tree.map(_key_data, tree)
 
 
 def _cause(error: Exception) -> str:

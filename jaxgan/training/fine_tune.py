@@ -52,17 +52,14 @@ def transferred(experiment: Experiment, data: Summary, state: State) -> tuple[St
     transfer: Transfer = {"run": str(folder.path), "step": checkpoint.step, **{status: [] for status in STATUSES}}
     for name in PLAYERS:
         held, saved = getattr(state, name), saved_weights(checkpoint.arrays, name)
-        leaves, structure = jax.tree.flatten_with_path(held.weights)
         arrays = []
-        for path, fresh in leaves:
-            key = checkpoints.names(path)
-            status, array = _fitted(
-                saved.pop(key, None), fresh, wider.get((name, *key), fresh.shape), old_classes, classes
-            )
-            transfer[status].append(".".join([name, *key]))
+        for path, fresh in checkpoints.flatten_paths(held.weights).items():
+            wider_shape = wider.get((name, *path), fresh.shape)
+            status, array = _fitted(saved.pop(path, None), fresh, wider_shape, old_classes, classes)
+            transfer[status].append(".".join([name, *path]))
             arrays.append(array)
         transfer["unused"] += [".".join([name, *path]) for path in saved]
-        params, stats = jax.tree.unflatten(structure, arrays)
+        params, stats = jax.tree.unflatten(jax.tree.structure(held.weights), arrays)
         optimizer = build(getattr(experiment, name).optimizer, state.step).init(params)
         state = state._replace(**{name: held._replace(params=params, stats=stats, optimizer=optimizer)})
     require(

@@ -40,11 +40,6 @@ def earlier_config(folder: RunFolder) -> Config:
     return config if is_trained or logs.last_row(folder.path / logs.NAME)["step"] or folder.divergence() else {}
 
 
-def changed_settings(config: Config, settings: list[Entry]) -> list[str]:
-    compared = [entry for entry in settings if entry.path not in config["kept_settings"]]
-    return differences(config["settings"], compared, ignore=NOT_TRAINING)
-
-
 def config_of_this_run(folder: RunFolder, experiment: Experiment, data: Summary) -> Config:
     """Returns the folder's config, which is empty if it is free. Refuses a folder that holds another run."""
     if config := earlier_config(folder):
@@ -53,7 +48,8 @@ def config_of_this_run(folder: RunFolder, experiment: Experiment, data: Summary)
 
 
 def check_is_same_run(folder: RunFolder, config: Config, settings: list[Entry], data: Summary) -> None:
-    changes, old = changed_settings(config, settings), Summary.from_json(config["data"])
+    compared = [entry for entry in settings if entry.path not in config["kept_settings"]]
+    changes, old = differences(config["settings"], compared, ignore=NOT_TRAINING), Summary.from_json(config["data"])
     was, now = (summary.identity(config["settings"]["conditional"]) for summary in (old, data))
     if was != now or old.classes != data.classes:
         changes.insert(0, f"data was ({old}, {was[:8]}) and is ({data}, {now[:8]})")
@@ -148,11 +144,12 @@ def check_nothing_is_lost(folder: RunFolder, config: Config, checkpoint: Checkpo
             "Put them back, or choose another --workdir.",
         )
     step = checkpoint.step if checkpoint else 0
+    due = checkpoint.log["step"] if checkpoint and checkpoint.log else step - step % config["settings"]["log_every"]
     if logged > step + every or (not checkpoint and logged == config["settings"]["steps"]):
         with files.writing(copy := log.with_name(f"metrics.to_step_{logged}.jsonl")):
             shutil.copyfile(log, copy)
         warn(f"With no later checkpoint, the log goes back to step {step}. All of it is in {copy}.")
-    elif checkpoint and logged < (due := _logged_by(checkpoint, config)):
+    elif logged < due:
         warn(f"{log} was cut short: it has lost its rows after step {logged}, up to step {due}.")
 
 
@@ -164,11 +161,3 @@ def forget_other_code(folder: RunFolder, step: int, is_changed: bool) -> None:
     for path in [*folder.samples.glob("*.png"), *folder.snapshots.glob("*.npz")]:
         if path.stem.isdecimal() and int(path.stem) > step:
             path.replace(path.with_stem(f"{path.stem}.other_code"))
-
-
-def _logged_by(checkpoint: Checkpoint, config: Config) -> int:
-    return (
-        checkpoint.log["step"]
-        if checkpoint.log
-        else checkpoint.step - checkpoint.step % config["settings"]["log_every"]
-    )

@@ -9,11 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from jaxgan.config.description import describe, differences
-from jaxgan.data.dataset import Dataset, Summary
+from jaxgan.data.dataset import Dataset
 from jaxgan.errors import Stopped, require
 from jaxgan.game.state import State
 from jaxgan.run import checkpoints, logs
-from jaxgan.run.checkpoints import Checkpoint
 from jaxgan.run.experiment import Experiment
 from jaxgan.run.folder import NOT_TRAINING, Config, RunFolder, environment
 from jaxgan.run.report import Report
@@ -120,7 +119,7 @@ def _train_in(folder: RunFolder, experiment: Experiment, dataset: Dataset, code:
         checkpoints.orbax()  # now, so that a broken install loses no work
         changes = [change for change in before.get("code_changes", []) if change["step"] < step]
         if checkpoint and step:
-            first_step = partial(_first_step, experiment, dataset, stepper, checkpoint, stop)
+            first_step = partial(_first_step, experiment, dataset, stepper, step, stop)
             changes += resume.changes_here(folder, before, checkpoint, code, experiment.deterministic, first_step)
         if is_finished:
             return _leave_finished(experiment, folder, before)
@@ -135,7 +134,7 @@ def _train_in(folder: RunFolder, experiment: Experiment, dataset: Dataset, code:
         if checkpoint:
             say(f"Resuming from step {step}")
         history = {"kept_settings": before.get("kept_settings", {}), "code_changes": changes}
-        _write_metadata(folder, experiment, dataset.summary, inference, code.source(), history)
+        _write_metadata(folder, experiment, inference, code.source(), history)
         if transfer:
             files.write_json(folder.transfer, transfer)
         if code.may_change:
@@ -158,7 +157,7 @@ def save_as_run(
     require(is_empty, f"{folder.path} is taken. Name a new folder.")
     with folder.locked(), stop_requests() as stop:
         try:
-            _write_metadata(folder, experiment, inference.data, inference, source, history)
+            _write_metadata(folder, experiment, inference, source, history)
             recorder = Recorder(experiment, folder, inference)
             with recorder.recording(state, 0, stop):
                 recorder.save()
@@ -169,7 +168,7 @@ def save_as_run(
 
 
 def _write_metadata(
-    folder: RunFolder, experiment: Experiment, data: Summary, inference: Inference, source: SourceCode, history: Config
+    folder: RunFolder, experiment: Experiment, inference: Inference, source: SourceCode, history: Config
 ) -> None:
     """Writes what the run is: its code, the rows of data that sampling needs, and last its config."""
     source.write(folder.path)
@@ -177,7 +176,7 @@ def _write_metadata(
     config = {
         "path": str(folder.path.resolve()),
         "source": source.reference,
-        "data": dataclasses.asdict(data),
+        "data": dataclasses.asdict(inference.data),
         "data_path": experiment.data_path,
         "environment": environment(),
         "sampling_batch": inference.batch_size,
@@ -204,11 +203,11 @@ def _new_state(experiment: Experiment, dataset: Dataset) -> State:
 
 
 def _first_step(
-    experiment: Experiment, dataset: Dataset, stepper: Stepper, checkpoint: Checkpoint, stop: StopRequest
+    experiment: Experiment, dataset: Dataset, stepper: Stepper, saved_step: int, stop: StopRequest
 ) -> dict[str, float]:
     """Takes the run's first step again, and returns its metrics."""
     try:
         _, calls = stepper.advance(stepper.start(_new_state(experiment, dataset)), range(1), stop.wait)
         return read_metrics(calls, experiment.diagnostics)[1]
     except Stopped:
-        raise Stopped(f"Stopped at step {checkpoint.step}, which is saved. The same command resumes.") from None
+        raise Stopped(f"Stopped at step {saved_step}, which is saved. The same command resumes.") from None
