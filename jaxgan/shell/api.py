@@ -112,8 +112,7 @@ def code_of(loaded: Loaded, folder: RunFolder, may_change: bool, trust: bool) ->
         entries, found = hashes(), loaded.source()
         return replace(found, code=found.code | entries)
 
-    now = loaded._replace(source=source)
-    return Code(source, lambda trained: stored_run.code_changes(folder, trained, now, may_change, trust), may_change)
+    return Code(source, lambda old: stored_run.code_changes(folder, old, source(), may_change, trust), may_change)
 
 
 def load(

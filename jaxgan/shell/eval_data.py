@@ -30,19 +30,14 @@ def read_as_stored(source: Any, reading: dict[str, str]) -> Dataset:
     ):
         return dataset
     with ExitStack() as closing:
-        pictures = _pictures(spec, closing)
+        pictures = spec._open(closing).read(spec._stored_split()).examples
+        assert isinstance(pictures, Pictures)
         rows = pictures.order[:: max(len(pictures.order) // _SURVEYED, 1)]
         seen = [found for row in rows for found in decode_all([pictures.read(row)], (1, 1))]
     sizes = {found.original for found in seen if not isinstance(found, str)}
     require(len(sizes) == 1, f"The images of {dataset.name} differ in size. Choose one for both sets: image_size=256.")
     size = sizes.pop()
     return dataset if size == dataset.summary.shape[:2] else replace(spec, image_size=size).load()
-
-
-def _pictures(spec: DataSpec, closing: ExitStack) -> Pictures:
-    pictures = spec._open(closing).read(spec._stored_split())
-    assert isinstance(pictures.examples, Pictures)
-    return pictures.examples
 
 
 def read_reference(against: Any, samples: Summary, split: str | None, reading: dict[str, str]) -> Dataset:

@@ -149,11 +149,8 @@ def _reference(
 def _scores(samples: TrainedGenerator | Dataset, reference: Dataset, evaluation: Evaluation) -> dict[str, Score]:
     count, seed = evaluation.count or COUNT, evaluation.seed
     if isinstance(samples, TrainedGenerator):
-        most, chunks, name = (
-            MAX_SAMPLES,
-            samples.chunks(count, seed, reference=reference),
-            f"{samples.path}, step {samples.step}",
-        )
+        most, name = MAX_SAMPLES, f"{samples.path}, step {samples.step}"
+        chunks = samples.chunks(count, seed, reference=reference)
     else:
         most, chunks, name = len(samples), _some(samples, count, seed), str(samples)
     require(count <= most, f"count is {count:,}, and the source has at most {most:,} samples.")

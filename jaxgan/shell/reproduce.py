@@ -16,7 +16,7 @@ from jaxgan.errors import Diverged, InputError, require, suggest
 from jaxgan.experiments.papers import Numbers, Part, Trial
 from jaxgan.experiments.papers._table import markdown
 from jaxgan.plots import figures
-from jaxgan.run.experiment import WATCHING, Experiment
+from jaxgan.run.experiment import WATCHING
 from jaxgan.run.folder import RunFolder, summarise
 from jaxgan.shell import bundled
 from jaxgan.shell.api import train
@@ -35,10 +35,6 @@ class _Plan(NamedTuple):
     name: str  # of the bundled experiment
     loaded: Loaded
     own: list[str]  # the overrides that the part sets for this run
-
-    @property
-    def experiment(self) -> Experiment:
-        return self.loaded.experiment
 
 
 def reproduce(name: str, workdir: Path | None, overrides: Sequence[str]) -> None:
@@ -116,7 +112,7 @@ def _plan(name: str, part: Part, overrides: Sequence[str]) -> dict[str, _Plan]:
         return _Plan(experiment, file(experiment).load(merged), own)
 
     try:
-        base, plans = planned([]).experiment, {}
+        base, plans = planned([]).loaded.experiment, {}
         if not base.evaluation and file(part.experiment).load().experiment.evaluation:
             raise InputError("Its table needs scores. Leave evaluation on.")
         for label, own in part.runs(base).items():
@@ -134,11 +130,11 @@ def _plan(name: str, part: Part, overrides: Sequence[str]) -> dict[str, _Plan]:
 
 
 def _train(plan: _Plan, folder: Path) -> Trial:
-    experiment = plan.experiment
-    if RunFolder(folder).is_started:
+    experiment = plan.loaded.experiment
+    if (run := RunFolder(folder)).is_started:
         # Training lets these change, but what it has logged and drawn already would not follow.
         watched = [entry for entry in describe(experiment) if entry.root in _FIGURES_DEPEND_ON]
-        changes = differences(RunFolder(folder).read_config()["settings"], watched)
+        changes = differences(run.read_config()["settings"], watched)
         require(not changes, f"{folder} holds another run: {summarise(changes)}.\nChoose another --workdir.")
     try:
         return Trial(experiment, folder, train(plan.loaded, folder))

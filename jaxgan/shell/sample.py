@@ -61,13 +61,13 @@ def save_samples(
         else:
             each = chain.from_iterable(run.chunks(count, seed, label, truncation))
             with tqdm(each, total=count, unit="image", disable=None, delay=2) as progress:
-                arrays = {data.kind: iter(progress)}
-                if kind == ".npz" and run.is_conditional:
-                    arrays["labels"] = chain.from_iterable(run.label_chunks(count, seed, label))
-                if kind == ".npz":
-                    _save_arrays(arrays, count, run.classes, path)
+                if is_folder:
+                    _save_each(iter(progress), path)
                 else:
-                    _save_each(arrays[data.kind], path)
+                    arrays = {data.kind: iter(progress)}
+                    if run.is_conditional:
+                        arrays["labels"] = chain.from_iterable(run.label_chunks(count, seed, label))
+                    _save_arrays(arrays, count, run.classes, path)
     say(f"Wrote {count:,} samples from step {run.step} to {path}")
 
 

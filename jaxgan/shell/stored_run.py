@@ -13,7 +13,7 @@ from jaxgan.run.checkpoints import Checkpoint
 from jaxgan.run.experiment import PACING
 from jaxgan.run.folder import Config, RunFolder, summarise
 from jaxgan.run.scores import Scoreboard
-from jaxgan.run.source import TRANSCRIPT, Reference, read_source
+from jaxgan.run.source import TRANSCRIPT, Reference, SourceCode, read_source
 from jaxgan.shell.experiment_file import ExperimentFile, Loaded, execute_stored
 from jaxgan.shell.overrides import split
 from jaxgan.shell.transcribe import IN_MEMORY
@@ -75,9 +75,8 @@ def latest_source(folder: RunFolder) -> Reference:
     return latest if trained is None or trained["folder"] == latest["folder"] else trained
 
 
-def code_changes(folder: RunFolder, trained: Reference, now: Loaded, may_change: bool, trust: bool) -> list[str]:
+def code_changes(folder: RunFolder, trained: Reference, source: SourceCode, may_change: bool, trust: bool) -> list[str]:
     """Run format 1 has no fingerprint. Unless its files say the same as today's, its Python is run to take one."""
-    source = now.source()
     if "code" in trained:
         return fingerprint.changes(trained["code"], source.code)
     try:
