@@ -120,7 +120,6 @@ class Scorer:
             self._real = reference_features(self._extractor, reference)
         else:  # one example shows what the features are like
             self._real = extract(self._extractor, [reference.examples[:1]], 1)
-        self._kind = reference.examples.dtype, reference.examples.ndim
         width = self._real.vectors.shape[1]
         self.count, self.seed = evaluation.count or (2_000 if width < 2_000 else 10_000), evaluation.seed
         if ranks and isinstance(next(iter(self._metrics.values())), Frechet) and min(self.count, data.count) <= width:
@@ -149,7 +148,7 @@ class Scorer:
                 metric.check(count, self._real)
 
     def _checked(self, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        dtype, axes = self._kind
+        dtype, axes = self.reference.examples.dtype, self.reference.examples.ndim
         kind = "uint8 NHWC images" if axes == 4 else self.reference.summary.kind
         for chunk in map(np.asarray, chunks):
             require(
