@@ -41,6 +41,7 @@ def objective(params: Tree, update: "Update") -> tuple[Array, Outcome]:
     """Returns the player's loss as a function of its parameters, for `jax.grad`."""
     name, game, phase, state, _, key, shard = update
     player, before = getattr(game, name), getattr(state, name)
+    # Its networks read the state, so the parameters that are differentiated go in there.
     update = update._replace(state=state._replace(**{name: before._replace(params=params)}))
 
     compared, generator_stats = update.forward()
