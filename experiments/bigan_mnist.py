@@ -5,8 +5,8 @@ discriminator compares pairs, (x, E(x)) against (G(z), z), so the forward pass g
 
     jaxgan train bigan_mnist
 
-Expect digits, and features that classify over 95% of the test digits by nearest neighbour (docs/results.md).
-Departures: half the width, twice the rate, 21 epochs of its 400, no batch normalisation in D, and an average of G.
+Expect rough digits, and features that classify over 95% of the test digits by nearest neighbour (docs/results.md).
+Departures: half the width, twice the rate, 11 epochs, dropout in D for batch normalisation, and an average of G.
 """
 
 import math
@@ -15,7 +15,7 @@ import flax.linen as nn
 import optax
 from jax import Array
 
-from jaxgan import L2, Batch, Call, Evaluation, Experiment, Pass, Player, Ramp, Simultaneous, Uniform, losses
+from jaxgan import L2, Batch, Call, Evaluation, Experiment, Pass, Player, Simultaneous, Uniform, losses
 
 
 class MLP(nn.Module):
@@ -47,6 +47,7 @@ class Discriminator(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array, z: Array, train: bool) -> Array:
+        x = nn.Dropout(0.4, deterministic=not train)(x)
         h = nn.leaky_relu(nn.Dense(self.width)(x.reshape(len(x), -1)) + nn.Dense(self.width, use_bias=False)(z), 0.2)
         return nn.Dense(1)(nn.leaky_relu(nn.Dense(self.width)(h), 0.2))
 
@@ -61,7 +62,7 @@ def swapped(real: Array, fake: Array) -> tuple[Array, dict[str, Array]]:
     return nn.softplus(real).mean() + nn.softplus(-fake).mean(), losses.non_saturating(real, fake)[1]
 
 
-adam = Call(optax.adam, learning_rate=Ramp(4e-4, 4e-6, 5_000, delay=5_000), b1=0.5)
+adam = Call(optax.adam, learning_rate=4e-4, b1=0.5)
 
 experiment = Experiment(
     data="mnist",
@@ -73,6 +74,6 @@ experiment = Experiment(
     updates=Simultaneous(),
     ema=0.999,
     batch_size=128,
-    steps=10_000,
+    steps=5_000,
     evaluation=Evaluation(),
 )
