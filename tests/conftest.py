@@ -32,7 +32,8 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(items):
     """The longest go first, so that no worker is left with one at the end."""
-    items.sort(key=lambda item: item.path.stem not in ("test_processes", "test_devices", "test_signals", "test_peers"))
+    longest = ("test_processes", "test_devices", "test_signals", "test_peers", "test_docs")
+    items.sort(key=lambda item: item.path.stem not in longest)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -56,7 +56,7 @@ def run_page(page, cli):
                 exec(compile(code, page.name, "exec"), names)
         for line in re.findall(r"^(?:srun )?jaxgan (.*)", code, re.MULTILINE) if language == "sh" else ():
             words = shlex.split(line.replace('"$SLURM_ARRAY_TASK_ID"', "0"), comments=True)
-            if page.stem in WALKED_THROUGH and "~/" not in line:
+            if page.stem in WALKED_THROUGH and "~/" not in code:
                 cli(*words)
                 continue
             given = commands._parser().parse_args(words)

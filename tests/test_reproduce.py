@@ -89,9 +89,9 @@ def test_overrides_reach_every_run(paper):
             continue
         data = FEW_DIGITS if part.dimensions is None else []
         plans = reproduce._plan(key, part, ["seed=10", "steps=6000", "batch_size=6", *data]).values()
-        assert {plan.experiment.batch_size for plan in plans} == {6}
-        assert min(plan.experiment.seed for plan in plans) == 10
-        assert max(plan.experiment.steps for plan in plans) == 6000
+        assert {plan.loaded.experiment.batch_size for plan in plans} == {6}
+        assert min(plan.loaded.experiment.seed for plan in plans) == 10
+        assert max(plan.loaded.experiment.steps for plan in plans) == 6000
 
 
 class Replay:
@@ -122,7 +122,7 @@ def replayed(part, log, *overrides, diverging=(), images=FEW_DIGITS):
     data = images if part.dimensions is None else []
     trials = []
     for label, plan in reproduce._plan("", part, ["steps=40", "sample_every=10", *data, *overrides]).items():
-        run, rows = Replay(plan.experiment), []
+        run, rows = Replay(plan.loaded.experiment), []
         Path(label).mkdir()
         for index in range(1 if label in diverging else 4):
             rows.append({"step": 10 * (index + 1), **{name: values[index] for name, values in log.items()}})
@@ -130,7 +130,7 @@ def replayed(part, log, *overrides, diverging=(), images=FEW_DIGITS):
                 drawn = run.sample(100) * (label != "seed1" or index < 2)  # this one turns black
                 pictures.save_png(pictures.grid(drawn), Path(label, "samples", f"{rows[-1]['step']:07d}.png"))
         Path(label, "metrics.jsonl").write_text("\n".join(map(json.dumps, rows)))
-        trials.append(Trial(plan.experiment, Path(label), jaxgan.Diverged("") if label in diverging else run))
+        trials.append(Trial(plan.loaded.experiment, Path(label), jaxgan.Diverged("") if label in diverging else run))
     numbers = {name: np.asarray(value) for name, value in part.measure(*trials).items()}
     for figure in part.draw(numbers).values():
         figure.set_layout_engine("none")  # which is most of the time that drawing takes
@@ -227,7 +227,7 @@ def test_small_data_tells_copies_from_held_out_images(monkeypatch):
     monkeypatch.setattr(small_data, "SEARCHED", 50)
     part = small_data.part(jaxgan.metrics.RawPixels(), "train[-100:]", 0.25, "image_size=28")
     plans = reproduce._plan("", part, ["steps=40", *FEW_DIGITS]).values()
-    assert [(plan.name, plan.experiment.steps) for plan in plans] == [("images", 40), ("dcgan", 10)]
+    assert [(plan.name, plan.loaded.experiment.steps) for plan in plans] == [("images", 40), ("dcgan", 10)]
     numbers, values, _ = replayed(part, {})
     assert values[4:6] == pytest.approx([0, 0], abs=1e-3) and min(values[6:]) > 0.1
     np.testing.assert_array_equal(*numbers["pairs"][1])
