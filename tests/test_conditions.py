@@ -190,6 +190,8 @@ def test_other_numbers_or_another_scaling_are_another_run(line, cli):
     )
     cli(*other, "standardize=false", "generator.optimizer.learning_rate=0", "steps=1")
     assert "standardize=False to go on" in cli(*other[:-1], "tuned", "start_from=other", code=2)
+    with pytest.raises(jaxgan.InputError, match="set standardize"):
+        jaxgan.save(other[1], line.state, "saved", other[2:4])
     assert len({result.data for result in results.find([line.path, Path("other")])}) == 2
 
 

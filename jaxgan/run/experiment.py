@@ -166,6 +166,11 @@ class Experiment(DataSpec, Game):
             arrays = arrays | {("ema_weight",): migrations.ema_weight(self.ema, checkpoint.step)}
         return unflatten(arrays, like)
 
+    def standardizes_unasked(self, data: Summary) -> bool:
+        """Says whether the default changes the networks' units, which weights from elsewhere may not expect."""
+        labels = data.condition.standardization if data.condition and self.conditional else None
+        return self.standardize is None and any(x and not x.is_unit_scale for x in (data.standardization, labels))
+
     def scaling(self, measured: Standardization | None) -> Coding:
         is_wanted = measured and not measured.is_unit_scale if self.standardize is None else self.standardize
         return measured if measured and is_wanted else Unchanged()

@@ -175,6 +175,10 @@ def save(run: Run | Given, state: State, workdir: str | Path, overrides: Sequenc
     else:
         loaded, dataset, _ = load_inputs(run, workdir, overrides, trust=False)
         experiment, context, history = loaded.experiment, loaded.modules, {"kept_settings": {}, "code_changes": []}
+        require(
+            not experiment.standardizes_unasked(dataset.summary),
+            "Training would standardise this data, and your loop may not have. Say which: set standardize.",
+        )
         with context():
             inference = Inference.for_training(experiment, dataset, state, None)
             source = code_of(loaded, folder, may_change=False, trust=False).source()

@@ -13,7 +13,6 @@ from jax import Array
 
 from jaxgan.config.settings import build
 from jaxgan.data.dataset import Summary
-from jaxgan.data.encoding import Standardization
 from jaxgan.errors import InputError, require
 from jaxgan.game.phases import PLAYERS
 from jaxgan.game.state import State
@@ -40,9 +39,7 @@ def transferred(experiment: Experiment, data: Summary, state: State) -> tuple[St
     config = folder.read_config()
     old, was = Summary.from_json(config["data"]), replace(experiment, conditional=config["settings"]["conditional"])
     require(
-        config["settings"].get("standardize") is not False
-        or experiment.standardize is not None
-        or not isinstance(experiment.coding(data), Standardization),
+        config["settings"].get("standardize") is not False or not experiment.standardizes_unasked(data),
         f"{folder.path} learnt its data in the data's own units, and this run would standardise it.\n"
         "Set standardize=False to go on in those units, or standardize=True.",
     )
