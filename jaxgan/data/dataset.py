@@ -70,8 +70,8 @@ class Summary:
             return self.fingerprint
         return hashlib.sha256(f"{self.fingerprint} {self.condition.fingerprint}".encode()).hexdigest()
 
-    def zeros(self, count: int, zeros: Callable[..., Any] = np.zeros) -> tuple[Any, Any]:
-        """Returns examples and labels with the shapes and types of the data's."""
+    def zeros(self, count: int, zeros: Callable[..., Any]) -> tuple[Any, Any]:
+        """Returns examples and labels with the shapes and types of the data's, made by `zeros(shape, dtype)`."""
         shape, dtype = (self.condition.shape, self.condition.dtype) if self.condition else ((), "int32")
         examples = zeros((count, *self.shape), "uint8" if self.is_images else "float32")
         return examples, zeros((count, *shape), dtype)

@@ -19,7 +19,7 @@ from jaxgan.errors import InputError
 from jaxgan.game.state import Tree, Weights
 from jaxgan.shard import SHARED_RNG, Shard, fold_in, is_float
 
-Method = str | Callable[..., Any] | None  # a method's or a submodule's name, or a function of the bound network
+Method = Callable[..., Any] | None  # a function of the bound network and the inputs. None stands for __call__
 
 
 def initialize(network: nn.Module, key: Array, *inputs: Any, method: Method = None) -> tuple[Any, Weights]:

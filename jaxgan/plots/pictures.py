@@ -20,7 +20,7 @@ def picture(examples: np.ndarray, labels: np.ndarray | None = None, columns: int
         return plot(examples, labels=labels)
     if labels is None or labels.ndim != 4:
         return grid(examples, columns)
-    labels, channels = np.resize(labels, (len(examples), *labels.shape[1:])), max(examples.shape[3], labels.shape[3])
+    channels = max(examples.shape[3], labels.shape[3])
     if labels.dtype != np.uint8:  # a map of numbers shows its first channel, from its least value to its largest
         labels, channels = labels[..., :1] - labels[..., 0].min(), examples.shape[3]
         labels = (labels / (labels.max() or 1) * 255).astype(np.uint8)
@@ -55,9 +55,8 @@ def plot(examples: np.ndarray, real: np.ndarray | None = None, labels: np.ndarra
         if x is None:
             continue
         if x.ndim == 3 or length > MAX_SCATTERED:
-            axes.plot(x[:CURVES].reshape(-1, length, x[0].size // length)[..., 0].T, colour, alpha=0.6)[0].set_label(
-                name
-            )
+            curves = axes.plot(np.atleast_3d(x[:CURVES])[..., 0].T, colour, alpha=0.6)
+            curves[0].set_label(name)
             axes.set(xlabel="position", ylabel="first channel" if x.ndim == 3 else "x")
         elif length == 1:
             axes.hist(x[:, 0].astype(float), 60, density=True, color=colour, alpha=0.6, label=name)

@@ -169,7 +169,7 @@ class Experiment(DataSpec, Game):
     def standardizes_unasked(self, data: Summary) -> bool:
         """Says whether the default changes the networks' units, which weights from elsewhere may not expect."""
         labels = data.condition.standardization if data.condition and self.conditional else None
-        return self.standardize is None and any(x and not x.is_unit_scale for x in (data.standardization, labels))
+        return self.standardize is None and any(self.scaling(x) is x for x in (data.standardization, labels))
 
     def scaling(self, measured: Standardization | None) -> Coding:
         is_wanted = measured and not measured.is_unit_scale if self.standardize is None else self.standardize

@@ -23,7 +23,7 @@ from jaxgan.sampling.generator import TrainedGenerator
 from jaxgan.sampling.looped import Looped
 from jaxgan.sampling.run import Run
 from jaxgan.sampling.sampler import CHUNK, Sampler
-from jaxgan.system import account, files
+from jaxgan.system import account, files, outputs
 
 FORMAT = 2
 CONFIG, INPUTS, GENERATE, WEIGHTS = "export.json", "inputs.jaxexport", "generate.jaxexport", "weights.safetensors"
@@ -56,7 +56,7 @@ def write_export(run: Run, path: Path) -> None:
     """Writes a new folder, which gets its name only once it is whole and has given the run's own samples."""
     from safetensors.numpy import save
 
-    require(not path.is_file() and not any(path.glob("*")), f"{path} is taken. Name a new folder.")
+    outputs.check_is_new_folder(path)
     with run.context():
         weights = jax.device_get(run.calibrated)
         # safetensors scrambles an array that is not contiguous.

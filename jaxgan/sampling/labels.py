@@ -47,12 +47,17 @@ def _class_numbers(label: Any, classes: tuple[str, ...]) -> Any:
     given, places = np.unique(labels.astype(str), return_inverse=True)
     names = [unicodedata.normalize("NFC", name) for name in given]
     for name in names:
-        are_numbers = "." in name and all(other.lstrip("-").isdecimal() for other in classes)
-        hint = "If they are numbers, train with label_type=numbers." if are_numbers else suggest(name, classes)
-        if name in classes and not is_named:
-            hint = "A number counts the classes from 0. Give a class's name as text."
-        require(name in numbers, f"There is no class {name}. {hint}")
+        if name not in numbers:
+            raise InputError(f"There is no class {name}. {_hint(name, classes, is_named)}")
     return np.array([numbers[name] for name in names], np.int32)[places.reshape(-1)]
+
+
+def _hint(name: str, classes: tuple[str, ...], is_named: bool) -> str:
+    if name in classes and not is_named:
+        return "A number counts the classes from 0. Give a class's name as text."
+    if "." in name and all(other.lstrip("-").isdecimal() for other in classes):
+        return "If they are numbers, train with label_type=numbers."
+    return suggest(name, classes)
 
 
 def _conditions(label: Any, condition: Condition) -> Any:

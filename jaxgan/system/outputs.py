@@ -50,6 +50,10 @@ def check_is_outside(path: Path, data: str | Path | None) -> None:
         )
 
 
+def check_is_new_folder(path: Path) -> None:
+    require(not path.is_file() and not any(path.glob("*")), f"{path} is taken. Name a new folder.")
+
+
 def check_may_replace(path: Path, command: str, in_own_folder: bool = False) -> None:
     """A command replaces only a file that it wrote itself, and that nobody has changed or trained on since."""
     noted = account.recall("outputs", path.resolve())

@@ -163,13 +163,13 @@ class Recorder:
         scores, draws = self._is_score_due(), self._is_due(self.experiment.sample_every) and not is_drawn
         if scores or draws:
             self._read_metrics()
-        with self.saving_on_error():
-            if scores or draws:
+            with self.saving_on_error():
                 sampler = self._inference.sampler(self._inference.calibrated(sampled_weights(self._state)))
-            if scores:
-                self._score(sampler)
-            if draws:
-                self._draw(sampler)
+                if scores:
+                    self._score(sampler)
+                if draws:
+                    self._draw(sampler)
+        with self.saving_on_error():
             self._call_back()
 
     def _score(self, sampler: Sampler) -> None:

@@ -153,8 +153,7 @@ def save_as_run(
     folder: RunFolder, experiment: Experiment, inference: Inference, source: SourceCode, state: State, history: Config
 ) -> None:
     """Writes a run that ends at this state, whose step is the experiment's last."""
-    is_empty = not folder.path.is_file() and not any(folder.path.glob("*"))
-    require(is_empty, f"{folder.path} is taken. Name a new folder.")
+    outputs.check_is_new_folder(folder.path)
     with folder.locked(), stop_requests() as stop:
         try:
             _write_metadata(folder, experiment, inference, source, history)
