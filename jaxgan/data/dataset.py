@@ -151,6 +151,13 @@ class Dataset:
         """Returns up to `count` examples, which are always the same."""
         return self.examples[self.some_rows(count)]
 
+    def subset(self, count: int | None) -> "Dataset":
+        """Returns up to `count` examples with their labels, which are always the same. None keeps them all."""
+        if count is None or count >= len(self):
+            return self
+        rows = self.some_rows(count)
+        return Dataset(self.examples[rows], None if self.labels is None else self.labels[rows], self.classes, self.name)
+
     @cached_property
     def summary(self) -> Summary:
         digest, counts, condition = _digest(self.examples), [], None

@@ -42,6 +42,7 @@ class Evaluation:
             unless it has `higher_is_better = True`. The first chooses the best checkpoint.
         count, seed: which samples are scored. None stands for 2,000, or 10,000 if there are 2,000 features or more.
         split: the split of the data that is the reference. None stands for the training data itself.
+        reference_count: a larger reference is cut to this many examples, chosen at random and always the same.
     """
 
     features: Any = None
@@ -49,9 +50,10 @@ class Evaluation:
     count: int | None = None
     split: str | None = None
     seed: int = 0
+    reference_count: int | None = None
 
     def __post_init__(self) -> None:
-        check_whole(self, seed=0, **({} if self.count is None else {"count": 1}))
+        check_whole(self, seed=0, **{name: 1 for name in ("count", "reference_count") if getattr(self, name) is not None})
         require(
             isinstance(self.metrics, dict) and self.metrics and all(map(_is_function, self.metrics.values())),
             'metrics is a dict of one or more, such as {"frechet": Frechet()}.',
@@ -94,8 +96,9 @@ class Scorer:
     def __init__(
         self, evaluation: Evaluation, reference: Dataset, ranks: bool = False, conditional: bool = False
     ) -> None:
-        self.reference, data = reference, reference.summary
-        features = evaluation._features_for(data)
+        features = evaluation._features_for(reference.summary)
+        self.reference = reference = reference.subset(evaluation.reference_count)
+        data = reference.summary
         if features is None:
             raise InputError(f"No bundled features suit {data.name}. Choose some, such as Inception() or DINOv2().")
         is_bundled = type(features).__module__.startswith("jaxgan.") and not isinstance(features, RawPixels)
