@@ -18,6 +18,7 @@ from test_step import D, G, Linear, Point, dirac, play, t_and_p
 import jaxgan
 from jaxgan import R1, R2, Adaptive, Alternating, Call, Coded, DiffAugment, InputError, Lazy, Player, Ramp
 from jaxgan.augmentations import blank, recolour, shift
+from jaxgan.config.schedules import HalfLife
 from jaxgan.config.settings import build
 from jaxgan.shell.overrides import apply
 
@@ -118,6 +119,30 @@ def test_a_weight_and_the_averages_length_follow_schedules():
 def test_a_scheduled_average_weighs_each_step_as_its_decays_say():
     state, _ = play(dirac(ema=Ramp(0.5, 0.9, 2)), (G,), steps=3)  # t is 1.1, 1.2 and 1.3, at decays of 0.5, 0.7 and 0.9
     assert state.ema["t"] == pytest.approx(np.average([1.1, 1.2, 1.3], weights=[0.5 * 0.7 * 0.9, 0.3 * 0.9, 0.1]))
+
+
+@pytest.mark.parametrize("batch_size", [2, 4])
+def test_what_is_counted_in_images_does_not_depend_on_the_batch_size(batch_size):
+    rate = Call(optax.sgd, learning_rate=Ramp(0.0, 1e-3, delay=4, images=16))
+    game = dirac(
+        discriminator=Player(Linear(), rate),
+        augment=lambda key, x, probability: x,
+        augment_probability=Adaptive(images=100),
+        ema=HalfLife(12),
+    )
+    state, _ = play(game, (D,), jnp.full((batch_size, 1), 5.0), steps=12 // batch_size)
+    assert (state.augment_probability, state.ema_weight) == pytest.approx((0.12, 0.5))
+    metrics = jaxgan.train_step(game, (D,), state, [jaxgan.Batch(jnp.ones((batch_size, 1)))])[1]
+    assert metrics["discriminator/learning_rate"] == pytest.approx(0.5e-3)
+
+
+def test_a_half_life_may_follow_a_schedule_or_the_images_seen():
+    steps = jnp.array([0, 20, 40, 2**30])
+    assert HalfLife(64, ramp=0.05).at(steps, 16) == pytest.approx(np.array([0, 0.5, 0.5**0.5, 0.5**0.25]))
+    assert build(HalfLife(Ramp(0, 64, images=1280)), steps, 16) == pytest.approx(HalfLife(64, 0.05).at(steps, 16))
+    for make in (lambda: Ramp(0, 1), lambda: Ramp(0, 1, 5, images=5), lambda: Adaptive(updates=5, images=5)):
+        with pytest.raises(InputError, match="or as images"):
+            make()
 
 
 @pytest.mark.parametrize("rate", [0.1, Ramp(0.1, 0.1, 1), optax.constant_schedule(0.1)])

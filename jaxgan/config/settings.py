@@ -6,6 +6,7 @@ The tree's nodes are dataclasses (linen modules are), dicts, sequences, and func
 import dataclasses
 import functools
 import inspect
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -87,19 +88,34 @@ def replace_at(node: Any, path: str, value: Any) -> Any:
     return replace(node, {name: replace_at(children(node)[name].value, rest, value) if rest else value})
 
 
-def build(node: Any, step: Any = None) -> Any:
-    """Returns the tree with every `Call` made, innermost first, and every schedule at its value after `step` steps."""
-    if is_function(node):
-        return node
-    built = {name: (child.value, build(child.value, step)) for name, child in children(node).items()}
-    if changes := {name: new for name, (old, new) in built.items() if new is not old}:
-        node = replace(node, changes)
+def build(node: Any, step: Any = None, batch_size: int = 1) -> Any:
+    """Returns the tree with every `Call` made, innermost first, and every schedule at its value after `step` steps.
+
+    Past step 0, a schedule that counts images needs the global `batch_size`.
+    """
+    node = _with_children(node, lambda child: build(child, step, batch_size))
     if isinstance(node, SCHEDULES):
         require(
             step is not None, "A schedule can stand for a number that only training uses, such as a rate or weight."
         )
-        return node.at(step)
+        return node.at(step, batch_size)
     return node() if isinstance(node, Call) else node
+
+
+def at_step(node: Any, step: Any, batch_size: int) -> Any:
+    """Returns the tree with every schedule at its value, and each `Call` around one still open to be read."""
+    if isinstance(node, SCHEDULES):
+        return build(node, step, batch_size)
+    return _with_children(node, lambda child: at_step(child, step, batch_size))
+
+
+def _with_children(node: Any, function: Callable[[Any], Any]) -> Any:
+    """Applies a function to each child, and copies the node only if one changes. A function's defaults are left."""
+    if is_function(node):
+        return node
+    found = {name: (child.value, function(child.value)) for name, child in children(node).items()}
+    changes = {name: new for name, (old, new) in found.items() if new is not old}
+    return replace(node, changes) if changes else node
 
 
 def has_schedule(node: Any) -> bool:

@@ -20,17 +20,23 @@ class Adaptive:
         threshold: the logit above which an example passes for real. None stands for the middle between the mean
             real and the mean fake logit, which suits any loss. The paper's 0 means nothing to a relativistic or
             Wasserstein loss, which ignores a shift of all logits.
+        images: in place of `updates`, how many reals it would take. The paper has 500,000, and 100,000 to fine-tune.
     """
 
     target: float = 0.6
     updates: int = 8_000
     most: float = 0.8
     threshold: float | None = None
+    images: int | None = None
 
     def __post_init__(self) -> None:
         require(
             0 < self.target < 1 and 0 < self.most <= 1 and self.updates > 0,
             "Adaptive takes a target and a most between 0 and 1, and at least 1 update.",
+        )
+        require(
+            self.images is None or (self.images > 0 and self.updates == Adaptive.updates),
+            "Adaptive takes its speed as updates or as images above 0, and not as both.",
         )
 
     def r_t(self, real: Array, fake: Array) -> Array:
@@ -38,5 +44,6 @@ class Adaptive:
         threshold = (real.mean() + fake.mean()) / 2 if self.threshold is None else self.threshold
         return jnp.mean(jnp.sign(real - threshold))
 
-    def update(self, probability: Array, r_t: Array) -> Array:
-        return jnp.clip(probability + jnp.sign(r_t - self.target) / self.updates, 0, self.most)
+    def update(self, probability: Array, r_t: Array, batch_size: int) -> Array:
+        updates = self.updates if self.images is None else self.images / batch_size
+        return jnp.clip(probability + jnp.sign(r_t - self.target) / updates, 0, self.most)

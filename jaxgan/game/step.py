@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from jaxgan.config.settings import build, has_schedule
+from jaxgan.config.settings import at_step, build, has_schedule
 from jaxgan.errors import require
 from jaxgan.game import checks
 from jaxgan.game.apply import initialize
@@ -48,9 +48,10 @@ def train_step(
         The new state, and scalars such as "generator/loss", each from the latest update that has it.
     """
     checks.check_step(phases, batches)
-    unbuilt = game
-    game = build(unbuilt, state.step)  # each Call is made, and each schedule is its present value
     shard, unused_batches = Shard(axis), iter(batches)
+    batch_size = len(batches[0].real) * shard.devices
+    unbuilt = at_step(game, state.step, batch_size)  # each schedule is its present value
+    game = build(unbuilt)  # and each Call is made
     values: dict[str, Metrics] = {name: {} for name in PLAYERS}
     metrics: Metrics = {}
     for phase in phases:
@@ -67,7 +68,7 @@ def train_step(
             logged |= values[name] | {"loss": getattr(game, name).loss(values[name])}
             metrics |= {f"{name}/{label}": value for label, value in logged.items()}
             if game.adaptive and outcome.r_t is not None:
-                changes["augment_probability"] = game.adaptive.update(game.probability(state), outcome.r_t)
+                changes["augment_probability"] = game.adaptive.update(game.probability(state), outcome.r_t, batch_size)
                 metrics["augment/sureness"] = outcome.r_t
         state = state._replace(phase=state.phase + 1, **changes)
     if game.augment is not None:
