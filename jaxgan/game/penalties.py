@@ -1,5 +1,6 @@
-"""Terms that regularise a network: penalties on the discriminator's input gradients, and weight decay."""
+"""Terms that regularise a network: penalties on its input gradients, and weight decay."""
 
+import math
 from dataclasses import dataclass
 
 import jax
@@ -11,6 +12,7 @@ from jax import Array
 from jaxgan.config.schedules import Scalar
 from jaxgan.errors import require, suggest
 from jaxgan.game.record import Record, WeightedTerm
+from jaxgan.shard import fold_in
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,46 @@ class R2(WeightedTerm):
 
     def __call__(self, record: Record) -> Array:
         return self.gamma / 2 * jnp.sum(record.input_gradients()[1] ** 2) / len(record.fake)
+
+
+@dataclass(frozen=True)
+class PathLength(WeightedTerm):
+    """StyleGAN2's penalty on the generator: weight * E[(|J^T y| - a)^2], so that equal steps in w change images equally.
+
+    J is the Jacobian of `synthesis` by the output of `styles`, which are two methods of the generator, and y is an
+    image of noise. The target a is the state. Equation 4 of Karras et al. 2020, https://arxiv.org/abs/1912.04958.
+
+    Attributes:
+        decay: of a, which is a moving average of the lengths.
+        shrink: it takes one example in so many.
+    """
+
+    weight: Scalar = 2.0
+    decay: float = 0.99
+    shrink: int = 2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(0 <= self.decay < 1 and self.shrink > 0, "PathLength takes a decay under 1, and a shrink of 1 or more.")
+
+    def init(self) -> Array:
+        return jnp.zeros(())
+
+    def __call__(self, record: Record, target: Array) -> tuple[Array, Array]:
+        count, shape = len(record.fake), record.fake.shape[1:]
+        require(
+            count % self.shrink == 0,
+            f"PathLength takes one example in {self.shrink}, and a device has {count} at a time. "
+            "Change batch_size, or set the term's shrink=1.",
+        )
+        keys, labels = jax.tree.map(lambda x: x[:: self.shrink], (record.keys, record.fake_labels))
+        styles = record.generator.styles(jax.vmap(record.latent)(keys), labels, shape, True)
+        y = jax.vmap(lambda key: jax.random.normal(fold_in(key, "y"), shape))(keys) / math.sqrt(math.prod(shape[:-1]))
+        gradient = jax.grad(lambda styles: jnp.sum(record.generator.synthesis(styles, shape) * y))(styles)
+        # The root has no derivative at 0.
+        lengths = jnp.sqrt(jnp.sum(gradient**2, axis=2).mean(axis=1) + 1e-12)
+        target = self.decay * target + (1 - self.decay) * record.mean(lengths)
+        return self.weight * jnp.mean((lengths - target) ** 2), target
 
 
 @dataclass(frozen=True)
