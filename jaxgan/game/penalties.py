@@ -64,7 +64,7 @@ class R2(WeightedTerm):
 
 @dataclass(frozen=True)
 class PathLength(WeightedTerm):
-    """StyleGAN2's penalty on the generator: weight * E[(|J^T y| - a)^2], so that equal steps in w change images equally.
+    """StyleGAN2's penalty on the generator: weight * E[(|J^T y| - a)^2], so that equal steps in w matter equally.
 
     J is the Jacobian of `synthesis` by the output of `styles`, which are two methods of the generator, and y is an
     image of noise. The target a is the state. Equation 4 of Karras et al. 2020, https://arxiv.org/abs/1912.04958.

@@ -34,7 +34,7 @@ def _normalized(x: Array) -> Array:
 
 
 class _Dense(nn.Module):
-    """A dense layer with an equalised learning rate: it stores weights of deviation 1 / rate, and scales them in use."""
+    """A dense layer with an equalised learning rate: weights start at deviation 1 / rate, and are scaled in use."""
 
     features: int
     rate: float = 1.0  # multiplies the learning rate
