@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxgan.augmentations import DiffAugment
+from jaxgan.augmentations import ADA, DiffAugment
 from jaxgan.config.settings import build, replace_at
 from jaxgan.data.dataset import Dataset, Summary
 from jaxgan.data.encoding import Coding, Pixels, Standardization, Unchanged
@@ -107,8 +107,8 @@ class Experiment(DataSpec, Game):
         return experiment
 
     def augmented(self, key: Array, example: Array, probability: Array) -> Array:
-        """Tells DiffAugment the range of `pixels`."""
-        if not isinstance(self.augment, DiffAugment) or self.augment.value_range or self.pixels == Pixels():
+        """Tells ADA and DiffAugment the range of `pixels`."""
+        if not isinstance(self.augment, ADA | DiffAugment) or self.augment.value_range or self.pixels == Pixels():
             return super().augmented(key, example, probability)
         coded = self.pixels.encode(jnp.asarray(np.resize(np.array([0, 255], np.uint8), (1, *example.shape))))
         return replace(self.augment, value_range=(coded.min(), coded.max()))(key, example, probability)
