@@ -34,7 +34,7 @@ def _doubling(side: int, padding: Literal["reflect", "constant"]) -> np.ndarray:
     """Returns the matrix that doubles a line by SYM6, with a margin. `upfirdn` is slow to compile with so many taps."""
     spread = np.zeros((2 * (side + 2 * MARGIN), side), np.float32)
     spread[::2] = np.pad(np.eye(side), ((MARGIN, MARGIN), (0, 0)), padding)
-    return sum(tap * spread[i : i + 2 * (side + MARGIN) - 1] for i, tap in enumerate(reversed(SYM6)))
+    return np.lib.stride_tricks.sliding_window_view(spread[:-2], len(SYM6), axis=0) @ np.array(SYM6[::-1], np.float32)
 
 
 def _filtered(image: Array, down: np.ndarray, across: np.ndarray) -> Array:
