@@ -1,23 +1,26 @@
 """Conditional R3GAN on CIFAR-10, at the paper's size. It has not yet been run at full length.
 
-Source: Huang et al. 2024, who report an FID of 1.96. Their lengths are in images, 512 to a step.
+Source: Huang et al. 2024, who report an FID of 1.96. The schedules count images, so `batch_size` does not bend
+them. They burn in over the first 20 million of the paper's 250 million, which a short run never leaves.
 
     jaxgan train r3gan_cifar10
     jaxgan eval runs/r3gan_cifar10 --metrics fid --count 50000
 
-It wants several GPUs for days. Departures: the augmentations are DiffAugment's, where the paper has those of Karras
-et al. 2020, and the average of the generator is debiased.
+It wants several GPUs for days. On a CPU, add precision=float32. Departures: those of `ADA`, and the generator adds up
+its blocks in float32. The 64 examples at a time that each of the authors' 8 GPUs takes are microbatches here, so on
+8 devices set microbatches=1.
 """
 
 import optax
-from jaxgan.experiments.r3gan_stacked_mnist import BATCH, decay
 
-from jaxgan import R1, R2, Call, DiffAugment, Experiment, Normal, Player, Ramp, losses
+from jaxgan import ADA, R1, R2, Call, Experiment, HalfLife, Normal, Player, Ramp, losses
 from jaxgan.networks import R3GANDiscriminator, R3GANGenerator
+
+BATCH = 512
 
 
 def burn_in(start: float, end: float) -> Ramp:
-    return Ramp(start, end, 20_000_000 // BATCH, cosine=True)
+    return Ramp(start, end, images=20_000_000, cosine=True)
 
 
 adam = Call(optax.adam, learning_rate=burn_in(2e-4, 5e-5), b1=0.0, b2=burn_in(0.9, 0.99))
@@ -30,9 +33,10 @@ experiment = Experiment(
     discriminator=Player(R3GANDiscriminator(), adam, terms={"r1": R1(gamma), "r2": R2(gamma)}),
     loss=losses.relativistic,
     latent=Normal(64),
-    ema=Call(decay, half_life=burn_in(0.0, 5_000_000 / BATCH)),
+    ema=HalfLife(burn_in(0, 5_000_000)),
+    precision="bfloat16",
     flip=True,
-    augment=DiffAugment(),
+    augment=ADA(colour=0.5, cutout=1.0),
     augment_probability=burn_in(0.0, 0.55),
     batch_size=BATCH,
     microbatches=8,

@@ -1,7 +1,7 @@
 """Runs and exports as released versions wrote them.
 
 `1_derived` builds on a bundled experiment. The ones named `vectors` are far from unit scale, and `3_vectors` is
-labelled with numbers.
+labelled with numbers. `3_r3gan` has R3GAN's networks as they were in format 3.
 """
 
 import json
@@ -59,6 +59,16 @@ def test_a_run_of_format_1_outlives_the_bundled_experiments_and_goes_on_as_it_wo
     for name in then.keys() - {"images"}:
         np.testing.assert_allclose(now[name], then[name], rtol=1e-3, atol=1e-5, err_msg=name)
     assert now["ema_weight"] == pytest.approx(1 - np.prod(0.5 + 0.05 * np.arange(7)))
+
+
+def test_an_r3gan_of_format_3_keeps_its_networks(cli):
+    shutil.copytree(FORMATS / "3_r3gan", "run")
+    then = expected("3_r3gan")
+    np.testing.assert_allclose(jaxgan.load("run", trust=True).sample(4), then["images"].astype(int), atol=1)
+    assert "keeps discriminator.network.equalized=True" in cli("train", "run", "steps=4")
+    now = {".".join(path): array for path, array in checkpoints.restore(Path("run/checkpoints")).arrays.items()}
+    for name in then.keys() - {"images"}:
+        np.testing.assert_allclose(now[name], then[name], rtol=1e-4, atol=1e-6, err_msg=name)
 
 
 def test_a_run_of_format_1_that_was_trained_in_its_folder_needs_no_trust(cli):

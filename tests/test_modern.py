@@ -200,9 +200,10 @@ def test_each_call_of_a_network_draws_its_own_noise_unless_it_is_given_a_key():
     assert metrics["a"] != metrics["b"]
 
 
-def test_diffaugment_changes_a_picture_alike_whatever_the_range_of_the_pixels():
+@pytest.mark.parametrize("augment", [DiffAugment(), jaxgan.ADA(blit=0, geometry=0, cutout=1)])
+def test_an_augmentation_changes_a_picture_alike_whatever_the_range_of_the_pixels(augment):
     def seen(pixels):
-        experiment = replace(tiny.experiment, augment=DiffAugment(), pixels=pixels)
+        experiment = replace(tiny.experiment, augment=augment, pixels=pixels)
         return pixels.decode(jax.jit(experiment.augmented)(jax.random.key(1), pixels.encode(tiny.images[0]), 1.0))
 
     usual = np.asarray(seen(jaxgan.Pixels()), int)
@@ -214,6 +215,8 @@ def test_schedules_are_overrides_both_ways():
     words = ["generator.optimizer.learning_rate=Ramp(1e-3,0,50)", "ema=Ramp(0,0.9,5)", "augment=DiffAugment"]
     scheduled = apply(tiny.experiment, [*words, "augment_probability=Adaptive(target=0.5)"], {})
     assert scheduled.generator.optimizer.args[0] == Ramp(1e-3, 0, 50) and scheduled.adaptive
+    assert apply(scheduled, ["ema=Ramp(0.5,0.6)"], {}).ema == Ramp(0.5, 0.6, 5)
+    assert apply(scheduled, ["ema=HalfLife(Ramp(0,9,images=1e3))"], {}).ema == HalfLife(Ramp(0, 9, images=1000))
     plain = apply(scheduled, ["generator.optimizer.learning_rate=2e-4", "ema=None", "augment=None"], {})
     assert (plain.generator.optimizer.args[0], plain.ema, plain.augment) == (2e-4, None, None)
     others = apply(plain, ["ema=linear_schedule(0.5,0.9,4)", "generator.clip=Ramp(1,2,steps=1e2)"], {})

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from jaxgan import layers, networks
 from jaxgan.networks.labels import spectrally
-from jaxgan.networks.r3gan import doubled, halved
 
 KEY = jax.random.key(0)
 PAIRS = {
@@ -82,14 +81,6 @@ def test_grouped_convolutions_equal_flaxs_to_the_second_derivative(groups, strid
 
     found = [jax.jit(jax.value_and_grad(penalty, 1), static_argnums=0)(layer, variables) for layer in (ours, flaxs)]
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-3), *found)
-
-
-def test_r3gans_resampling_is_the_filter_1_2_1():
-    x, taps = noise(1, 6, 5, 1), np.outer([1, 2, 1], [1, 2, 1])
-    convolve = jax.scipy.signal.convolve2d
-    np.testing.assert_allclose(halved(x)[0, ..., 0], convolve(x[0, ..., 0], taps / 16, "same")[::2, ::2], atol=1e-6)
-    spread = np.kron(x[0, ..., 0], [[1, 0], [0, 0]])
-    np.testing.assert_allclose(doubled(x)[0, ..., 0], convolve(spread, taps / 4, "same"), atol=1e-6)
 
 
 def test_r3gans_blocks_start_as_the_identity_so_its_generator_is_linear():

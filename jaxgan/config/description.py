@@ -164,7 +164,7 @@ def differences(recorded: dict[str, Any], settings: list[Entry], ignore: tuple[s
     """Lists the settings that differ from those recorded. One that is newer than the record may be at its default."""
     changed: dict[str, str] = {}
     for path, value, chosen in settings:
-        if path.partition(".")[0] in ignore or any(path.startswith(f"{above}.") for above in changed):
+        if any(f"{path}.".startswith(f"{above}.") for above in (*ignore, *changed)):
             continue
         if not _same(recorded[path], value) if path in recorded else chosen:
             changed[path] = f"{path} was {recorded.get(path, 'not set')} and is {value}"

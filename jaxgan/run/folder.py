@@ -23,7 +23,7 @@ from jaxgan.system import files
 from jaxgan.system.console import say
 from jaxgan.system.xla import describe_devices
 
-FORMAT = 3
+FORMAT = 4
 LIBRARIES = ("jaxgan", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 DATA_SETTINGS = tuple(field.name for field in dataclasses.fields(DataSpec))
 # The fingerprint speaks for the data's settings, so data may be moved, or packed into an archive.

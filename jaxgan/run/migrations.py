@@ -17,9 +17,29 @@ BUNDLED = "jaxgan.experiments"
 
 def migrated(config: dict[str, Any]) -> dict[str, Any]:
     """Returns a config as the present format has it. `kept_settings` hold a run to the defaults that it began with."""
-    for migration in (_from_format_1, _from_format_2)[config["jaxgan_format"] - 1 :]:
+    for migration in (_from_format_1, _from_format_2, _from_format_3)[config["jaxgan_format"] - 1 :]:
         config = migration(config)
     return config
+
+
+def _from_format_3(config: dict[str, Any]) -> dict[str, Any]:
+    """R3GAN resampled by three taps, had no stage in float32, and held its classes in 64 equalised numbers."""
+    settings, r3gan = config["settings"], {"taps": [1, 2, 1], "float32_stages": 0, "embedding": 64}
+    changed = {"R3GANGenerator": r3gan, "R3GANDiscriminator": r3gan | {"equalized": True}}
+    new: dict[str, Any] = {"Ramp": {"images": None}, "Adaptive": {"images": None}}
+    new |= {"SNGANGenerator": {"bilinear": False}, "SNGANDiscriminator": {"rectify_shortcuts": False}}
+
+    def under(fields: dict[str, Any]) -> dict[str, Any]:
+        """Lists these fields of each setting of those classes, with the value that is recorded if there is one."""
+        return {
+            f"{path}.{field}": settings.get(f"{path}.{field}", value)
+            for path, kind in settings.items()
+            if isinstance(kind, str) and kind.startswith("jaxgan.")
+            for field, value in fields.get(kind.rpartition(".")[2], {}).items()
+        }
+
+    kept = {path: value for path, value in under(changed).items() if "<" not in path}  # a closure cannot be changed
+    return config | {"settings": settings | under(new | changed), "kept_settings": config["kept_settings"] | kept}
 
 
 def _from_format_2(config: dict[str, Any]) -> dict[str, Any]:

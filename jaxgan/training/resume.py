@@ -48,8 +48,8 @@ def config_of_this_run(folder: RunFolder, experiment: Experiment, data: Summary)
 
 
 def check_is_same_run(folder: RunFolder, config: Config, settings: list[Entry], data: Summary) -> None:
-    compared = [entry for entry in settings if entry.path not in config["kept_settings"]]
-    changes, old = differences(config["settings"], compared, ignore=NOT_TRAINING), Summary.from_json(config["data"])
+    changes = differences(config["settings"], settings, ignore=(*NOT_TRAINING, *config["kept_settings"]))
+    old = Summary.from_json(config["data"])
     was, now = (summary.identity(config["settings"]["conditional"]) for summary in (old, data))
     if was != now or old.classes != data.classes:
         changes.insert(0, f"data was ({old}, {was[:8]}) and is ({data}, {now[:8]})")
