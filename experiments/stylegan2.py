@@ -18,6 +18,8 @@ Departures:
 - The minibatch deviation takes its groups from the batch of all devices.
 """
 
+from dataclasses import dataclass
+
 import optax
 from jax import Array
 
@@ -40,11 +42,16 @@ from jaxgan import (
 from jaxgan.networks import StyleGAN2Discriminator, StyleGAN2Generator
 
 
-def r1(record: Record, gamma: float | None = None) -> Array:
+@dataclass(frozen=True)
+class AutoR1(R1):
     """R1, whose gamma is by default 0.0002 * pixels / batch size."""
-    count, height, width, _ = record.real.shape
-    batch_size = count * record.shard.devices * record.shard.microbatches
-    return R1(0.0002 * height * width / batch_size if gamma is None else gamma)(record)
+
+    gamma: float | None = None
+
+    def __call__(self, record: Record) -> Array:
+        count, height, width, _ = record.real.shape
+        batch_size = count * record.shard.devices * record.shard.microbatches
+        return R1(0.0002 * height * width / batch_size if self.gamma is None else self.gamma)(record)
 
 
 def decay(step: Array, half_life: float = 10_000 / 32, ramp: float | None = 0.05) -> Array:
@@ -58,7 +65,7 @@ lazy_r1 = Lazy(Alternating(generator_first=True), ("r1",), every=16)
 experiment = Experiment(
     data="cifar10",
     generator=Player(StyleGAN2Generator(), adam, terms={"path_length": PathLength()}),
-    discriminator=Player(StyleGAN2Discriminator(), adam, terms={"r1": r1}),
+    discriminator=Player(StyleGAN2Discriminator(), adam, terms={"r1": AutoR1()}),
     loss=losses.non_saturating,
     latent=Normal(512),
     updates=Lazy(lazy_r1, ("path_length",), every=4, player="generator"),

@@ -27,7 +27,7 @@ def drawn(name, shape):
 
 
 Z, STYLES, REAL = drawn("z", (COUNT, 4)), drawn("styles", (COUNT, 4, 5)), drawn("real", (COUNT, *SHAPE))
-REAL[0, 0, 0] = 400  # which reaches the clamp
+REAL[0, 0, 0, 0] = 2000  # which reaches the clamp
 LABELS = np.eye(3, dtype="float32")[[0, 2, 1, 2]]
 
 

@@ -112,6 +112,15 @@ def test_the_path_length_is_the_same_on_any_number_of_devices():
         jax.eval_shape(lambda: on_devices(4))
 
 
+def test_weights_start_unscaled_and_styles_start_at_1():
+    network = StyleGAN2Generator(widest=16, w_size=64, mapping_layers=1)
+    params = jax.jit(lambda: network.init(jax.random.key(0), Z, None, (4, 4, 1), False))()["params"]
+    layer = params["conv4"]
+    weights = (params["mapping"]["dense0"]["kernel"], params["constant"], layer["kernel"], layer["style"]["kernel"])
+    assert [np.asarray(x).std() for x in weights] == pytest.approx([100, 1, 1, 1], rel=0.15)
+    assert (np.asarray(layer["style"]["bias"]) == 1).all() and not np.asarray(layer["bias"]).any()
+
+
 def shapes(network, *inputs):
     variables = jax.eval_shape(lambda: network.init(jax.random.key(0), *inputs, False))
     return {path: x.shape for path, x in flatten_dict(variables["params"], sep=".").items()}
@@ -127,7 +136,7 @@ def test_a_conditional_network_can_take_every_weight_of_an_unconditional_one_but
 def test_the_auto_preset_follows_the_image_size_and_the_batch_size():
     real = np.empty((4, 256, 256, 0))
     record = SimpleNamespace(real=real, shard=Shard(microbatches=4), input_gradients=lambda: [np.full(4, 2**0.5)])
-    assert [stylegan2.r1(record), stylegan2.r1(record, 3.0)] == pytest.approx([0.8192, 3])
+    assert [stylegan2.AutoR1()(record), stylegan2.AutoR1(3.0)(record)] == pytest.approx([0.8192, 3])
     half_lives = np.log(0.5) / np.log(build(stylegan2.experiment.ema, np.array([100, 10**6]), batch_size=16))
     assert 16 * half_lives == pytest.approx([0.05 * 1600, 5000], rel=1e-3)
     phases = [(phase.generator, phase.discriminator, phase.scale) for phase in stylegan2.experiment.updates(15)]
@@ -142,6 +151,7 @@ def test_the_auto_preset_follows_the_image_size_and_the_batch_size():
         (lambda: peer.GENERATOR.bind({}).synthesis(peer.STYLES[:, :3], SHAPE), r"batch of styles \(4, 5\)"),
         (lambda: StyleGAN2Generator(mixing=9), "mixing is a probability"),
         (lambda: StyleGAN2Discriminator(group_size=0), "group_size must be at least 1"),
+        (lambda: stylegan2.AutoR1(-1.0), "gamma must be 0 or more"),
         (lambda: PathLength(decay=1), "decay under 1"),
     ],
 )
