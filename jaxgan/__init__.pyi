@@ -3,7 +3,9 @@ from . import losses as losses
 from . import metrics as metrics
 from . import networks as networks
 from . import pretrained as pretrained
+from .augmentations import ADA as ADA
 from .augmentations import DiffAugment as DiffAugment
+from .config.schedules import HalfLife as HalfLife
 from .config.schedules import Ramp as Ramp
 from .config.schedules import Schedule as Schedule
 from .config.settings import Call as Call
@@ -23,6 +25,7 @@ from .game.penalties import L2 as L2
 from .game.penalties import R1 as R1
 from .game.penalties import R2 as R2
 from .game.penalties import GradientPenalty as GradientPenalty
+from .game.penalties import PathLength as PathLength
 from .game.phases import Alternating as Alternating
 from .game.phases import Lazy as Lazy
 from .game.phases import Phase as Phase

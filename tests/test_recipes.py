@@ -111,7 +111,11 @@ SIZES = {
         dense(9 * 3, 128) + 7 * dense(9 * 128, 128) + dense(3, 128) + dense(128, 128) + dense(128, 1),
     ),
     "r3gan_stacked_mnist": ((32, 32, 3), R3GAN_BODY + 64 * 768, R3GAN_BODY + 768),  # 20.7M each
-    "r3gan_cifar10": ((32, 32, 3), R3GAN_BODY + 10 * 64 + 128 * 768, R3GAN_BODY + 10 * 64 + 64 * 768),
+    "r3gan_cifar10": ((32, 32, 3), R3GAN_BODY + 10 * 64 + 128 * 768, 21_280_512),
+    "stylegan2": ((256, 256, 3), 23_191_522, 24_001_089),
+    "stylegan2_256": ((256, 256, 3), 24_767_458, 24_001_089),
+    "stylegan2_1024": ((1024, 1024, 3), 30_370_060, 29_012_513),
+    "stylegan2_cifar10": ((32, 32, 3), 20_215_315, 23_089_664),
 }
 
 
@@ -124,7 +128,10 @@ def test_at_full_size_the_parameters_are_the_sources_and_a_step_traces(name):
     assert counts(state) == expected
     if name.startswith("r3gan"):  # whose second derivatives take seconds to trace through every block
         experiment, shape = recipe(name, *narrowed("channels=16 blocks=1")), (4, 4, 3)
-    if name not in (*SMALL, *peer_references.SHAPES, "goodfellow_1d"):  # which other tests train
+    if name.startswith("stylegan2"):  # with the lazy terms in every step
+        experiment, shape = recipe(name, "updates=alternating", "augment=None", "augment_probability=0"), (4, 4, 3)
+    # Other tests train these, or they differ from stylegan2 only in numbers.
+    if name not in (*SMALL, *peer_references.SHAPES, "goodfellow_1d", "stylegan2_256", "stylegan2_1024"):
         metrics = traced(experiment, shape)[1]
         assert all(f"discriminator/{term}" in metrics for term in experiment.discriminator.terms)
 
@@ -138,7 +145,7 @@ def order(experiment, step=100):
 
 def test_the_order_of_updates_is_each_sources():
     orders = {
-        "tfgan_mnist": "GD",
+        **dict.fromkeys(["tfgan_mnist", "stylegan2", "stylegan2_256", "stylegan2_1024", "stylegan2_cifar10"], "GD"),
         "quickdraw": "DdG",
         **dict.fromkeys(["mnist_fast", "infogan_mnist", "acgan_mnist", "grid25", "stacked_mnist", "images"], "Dg"),
         **dict.fromkeys(["quickstart", "goodfellow_1d", "r3gan_cifar10", "r3gan_stacked_mnist"], "DG"),

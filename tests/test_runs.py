@@ -60,7 +60,7 @@ def events(run):
 
 def test_the_folder_holds_what_the_run_is(straight):
     config = json.loads((straight / "config.json").read_text())
-    assert config["jaxgan_format"] == 3
+    assert config["jaxgan_format"] == 4
     assert config["settings"]["generator.optimizer.b2"] == 0.999
     assert config["settings"]["loss"] == "jaxgan.losses.non_saturating"
     assert (config["data"]["shape"], config["data"]["classes"]) == ([4, 4, 1], ["common", "rare"])

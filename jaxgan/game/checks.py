@@ -19,7 +19,7 @@ from jaxgan.errors import require, suggest
 from jaxgan.game.adaptive import Adaptive
 from jaxgan.game.forward_pass import Pass
 from jaxgan.game.game import SIGNATURES, Game
-from jaxgan.game.penalties import R1, R2, GradientPenalty
+from jaxgan.game.penalties import R1, R2, GradientPenalty, PathLength
 from jaxgan.game.phases import ADVERSARIAL, PLAYERS, Phase
 from jaxgan.game.record import Heads, Record
 from jaxgan.game.state import Batch, State, Tree
@@ -32,6 +32,8 @@ def check_game(game: Game) -> None:
             not isinstance(term, GradientPenalty | R1 | R2),
             f"The generator's term {name} is a penalty on the discriminator. List it in discriminator.terms.",
         )
+    for name, term in game.discriminator.terms.items():
+        require(not isinstance(term, PathLength), f"{name} is a penalty on the generator. List it in generator.terms.")
     require(
         game.augment is not None or not isinstance(game.augment_probability, Adaptive),
         "augment_probability is Adaptive, and there is no augment for it to control. Add augment=DiffAugment().",

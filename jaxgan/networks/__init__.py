@@ -12,6 +12,7 @@ from jaxgan.networks.image import ImageDiscriminator, ImageGenerator
 from jaxgan.networks.labels import ConditionalBatchNorm, Projection, with_labels
 from jaxgan.networks.r3gan import R3GANDiscriminator, R3GANGenerator
 from jaxgan.networks.sngan import SNGANDiscriminator, SNGANGenerator
+from jaxgan.networks.stylegan2 import StyleGAN2Discriminator, StyleGAN2Generator
 
 __all__ = [
     "ConditionalBatchNorm",
@@ -28,5 +29,7 @@ __all__ = [
     "R3GANGenerator",
     "SNGANDiscriminator",
     "SNGANGenerator",
+    "StyleGAN2Discriminator",
+    "StyleGAN2Generator",
     "with_labels",
 ]

@@ -99,7 +99,8 @@ class Run(TrainedGenerator):
         self._check_is_whole()
         self._check_is_trained("discriminator")
         with self._loading():
-            network, labels_from = build(self.experiment.discriminator.network, self.step), "the data"
+            network = build(self.experiment.discriminator.network, self.step, self.experiment.batch_size)
+            labels_from = "the data"
 
             def shapes() -> Weights:
                 nonlocal labels_from
@@ -186,7 +187,9 @@ class Run(TrainedGenerator):
             lambda: initial_generator(experiment, experiment.blank_batch(self.data), jax.random.key(0))[1]
         )
         weights = unflatten(saved_weights(self._checkpoint.arrays, "generator", self._raw), like)
-        return self.inference.calibrated(self.inference.calibrated(weights, build(experiment.forward, self.step)))
+        return self.inference.calibrated(
+            self.inference.calibrated(weights, build(experiment.forward, self.step, experiment.batch_size))
+        )
 
     def _compiled(self, network: nn.Module, find_weights: Callable[[], Weights]) -> Callable[..., Any]:
         """Returns `method(name, ...)`, which compiles once for each shape. Flags and whole numbers are static."""

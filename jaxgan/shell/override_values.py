@@ -15,7 +15,7 @@ import jax
 import optax
 
 import jaxgan
-from jaxgan.config.schedules import SCHEDULES, Scalar, Schedule
+from jaxgan.config.schedules import SCHEDULES, Ramp, Scalar, Schedule
 from jaxgan.config.settings import NO_DEFAULT, Call, Setting, build, children, is_plain
 from jaxgan.errors import InputError, require, suggest
 from jaxgan.game.adaptive import Adaptive
@@ -153,9 +153,11 @@ def _call(function: Any, args: list[Any], kwargs: dict[str, Any], current: Any) 
     except TypeError as error:
         raise InputError(f"Its arguments do not fit: {error}.") from None
     required = _required(function)
+    if function is Ramp is type(current) and not given.keys() & {"steps", "images"}:
+        required += ["steps", "images"]  # so that it keeps its length
     for name, value in given.items():
         annotation = signature.parameters[name].annotation
-        if annotation is int and isinstance(value, float) and value.is_integer():
+        if annotation in (int, int | None) and isinstance(value, float) and value.is_integer():
             given[name] = int(value)  # as in 1e5
         elif annotation == Scalar and is_plain(value):
             require(type(value) in (int, float), f"{name} takes a number.")

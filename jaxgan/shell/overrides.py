@@ -26,7 +26,7 @@ def apply(experiment: Any, overrides: Sequence[str], names: Names) -> Any:
     """Returns the experiment with the overrides. Values may use `names`, which are those of its file."""
     given = {tuple(key.split(".")): text for key, text in sorted(split(overrides).items())}
     experiment = _override(experiment, given, (), names)
-    if any(key[0] == "augment_probability" for key in given):
+    if any(key[0] == "augment_probability" for key in given) and ("augment",) not in given:
         require(experiment.augment, "augment_probability is set, and there is no augment. Add augment=DiffAugment.")
     return experiment
 

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 from jax.extend.core import Literal
 
-from jaxgan.config.settings import build, has_schedule
+from jaxgan.config.settings import at_step, build, has_schedule
 from jaxgan.data.dataset import Dataset, Summary
 from jaxgan.data.folders import STRAY
 from jaxgan.errors import InputError, require
@@ -84,7 +84,8 @@ def _rates(experiment: Experiment, player: str, steps: Any) -> np.ndarray:
 
     def rate(step: Any, count: Any) -> Any:
         # The user's own function probably hands its argument on.
-        schedule = rate_schedule(optimizer, step) or rate_argument(optimizer, step)
+        present = at_step(optimizer, step, experiment.batch_size)
+        schedule = rate_schedule(present, step) or rate_argument(present, step)
         return schedule(count) if schedule else 1.0
 
     def rates(counts: Any) -> np.ndarray:

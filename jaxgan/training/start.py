@@ -114,7 +114,8 @@ def _train_in(folder: RunFolder, experiment: Experiment, dataset: Dataset, code:
 
     with stop_requests() as stop:
         # 3. Tracing. Nothing is written before this, so a faulty experiment does not claim the folder.
-        stepper.prepare(state, range(step, step + 1))
+        # Lazy terms make several kinds of step, which then compile at the same time.
+        stepper.prepare(state, range(step, step + np.clip(experiment.steps - step, 1, 16)))
         checks.check_traced(experiment, dataset, inference, state, is_new=not before)
         checkpoints.orbax()  # now, so that a broken install loses no work
         changes = [change for change in before.get("code_changes", []) if change["step"] < step]
