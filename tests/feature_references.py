@@ -162,6 +162,36 @@ def resnet_references():
     yield from outputs("real", timm.create_model("resnet18.a1_in1k", pretrained=True))
 
 
+def efficientnet_references():
+    import timm
+    import torch
+    from timm.models._efficientnet_builder import decode_arch_def
+    from timm.models.efficientnet import EfficientNet
+
+    def outputs(name, network):
+        x = torch.tensor(resnet_image(), requires_grad=True)
+        mean, deviation = torch.tensor([timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD])
+        planes = (((x + 1) / 2 - mean) / deviation).permute(0, 3, 1, 2)
+        maps = [network.eval().bn1(network.conv_stem(planes))]
+        for stage in network.blocks:
+            maps.append(stage(maps[-1]))
+        logits = network(planes)
+        yield f"efficientnet_{name}_logits", logits.detach()[:, :10]
+        yield f"efficientnet_{name}_maps", torch.stack([planes.detach().abs().mean() for planes in maps])
+        if name == "tiny":
+            yield "efficientnet_tiny_gradient", torch.autograd.grad(logits.sum(), x)[0]
+
+    stages = ["ds_r1_k3_s1_e1_c4", "ir_r1_k3_s2_e6_c4", "ir_r1_k5_s2_e6_c4", "ir_r1_k3_s2_e6_c4"]
+    stages += ["ir_r1_k3_s1_e6_c4", "ir_r1_k3_s2_e6_c8", "ir_r1_k3_s1_e6_c4"]
+    blocks = decode_arch_def([[stage] for stage in stages])
+    network = EfficientNet(blocks, 5, 8, stem_size=4, act_layer=torch.nn.ReLU6, round_chs_fn=int)
+    shapes = shapes_of(network)
+    network.load_state_dict({key: torch.from_numpy(x) for key, x in resnet_weights(shapes).items()}, strict=False)
+    yield "efficientnet_shapes", json.dumps(shapes)
+    yield from outputs("tiny", network)
+    yield from outputs("real", timm.create_model("efficientnet_lite0.ra_in1k", pretrained=True))
+
+
 def write_dinov2(folder, tensors):
     from safetensors.numpy import save_file
 
@@ -190,4 +220,4 @@ def file_references():
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         found = [*inception_references(Path(scratch)), *dinov2_references(Path(scratch)), *file_references()]
-    np.savez_compressed(PATH, **dict(found), **dict(resnet_references()))
+    np.savez_compressed(PATH, **dict(found), **dict(resnet_references()), **dict(efficientnet_references()))

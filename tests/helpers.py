@@ -1,4 +1,5 @@
 import gc
+import json
 import multiprocessing
 import os
 import runpy
@@ -9,8 +10,10 @@ import threading
 import traceback
 from pathlib import Path
 
+import feature_references
 import jax
 import numpy as np
+from safetensors.numpy import save_file
 
 from jaxgan import load_data as load
 from jaxgan.run import checkpoints
@@ -22,6 +25,14 @@ def few_digits(count, step=1):
     digits = load("mnist_5k")
     np.savez("digits.npz", images=digits.examples[:count, ::step, ::step], labels=digits.labels[:count])
     return "digits.npz"
+
+
+def tiny_efficientnet(path="efficientnet.safetensors", edit=dict):
+    """A file of seeded weights for `EfficientNet`, with one narrow block in each stage. `edit` changes the tensors."""
+    with np.load(feature_references.PATH) as kept:
+        shapes = json.loads(str(kept["efficientnet_shapes"]))
+    save_file(edit(feature_references.resnet_weights(shapes)), path)
+    return path
 
 
 def execute(path, overrides=()):

@@ -1,4 +1,4 @@
-"""Frozen networks: where they can be called, how they find their weights, and the ResNet against timm."""
+"""Frozen networks: where they can be called, how they find their weights, and the image networks against timm."""
 
 import hashlib
 import json
@@ -13,12 +13,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from helpers import tiny_efficientnet
 from safetensors.numpy import save_file
 
 from jaxgan import InputError
 from jaxgan.config.description import describe
 from jaxgan.metrics.extraction import frozen_extractor
-from jaxgan.pretrained import DINOv2, Frozen, Inception, ResNet, weights
+from jaxgan.pretrained import DINOv2, EfficientNet, Frozen, Inception, ResNet, weights
 from jaxgan.pretrained.frozen import using
 from jaxgan.system.xla import is_slow_in_a_loop
 
@@ -217,20 +218,24 @@ def test_a_bottleneck_resnet_agrees_with_timm():
     assert_agrees_with_timm(jax.jit(seeded_resnet("bottleneck"))(references.resnet_image()), "bottleneck")
 
 
-def test_resnet18_agrees_with_timm_on_real_weights():
+def on_real_weights(network):
     try:
-        ResNet().load()
+        network.load()
     except InputError as error:
         if "Cannot download" not in str(error):
             raise
-        pytest.skip("needs `hf download timm/resnet18.a1_in1k model.safetensors`")
+        pytest.skip(f"needs `hf download {network.weights} model.safetensors`")
 
     @jax.jit
     def apply(arrays, x):
-        with using({ResNet(): arrays}):
-            return ResNet()(x)
+        with using({network: arrays}):
+            return network(x)
 
-    assert_agrees_with_timm(apply(ResNet().load().arrays, references.resnet_image()), "real")
+    return apply(network.load().arrays, references.resnet_image())
+
+
+def test_resnet18_agrees_with_timm_on_real_weights():
+    assert_agrees_with_timm(on_real_weights(ResNet()), "real")
 
 
 def test_a_resnet_with_more_or_fewer_layers_is_refused():
@@ -247,6 +252,44 @@ def test_an_extractor_resizes_grey_images_and_needs_no_classifier():
     assert (vectors.shape, logits) == ((1, 8), None)
     resize = "antialiased bilinear to 4x4"
     assert extractor.protocol == {"features": "resnet", "weights": network.load().sha256, "resize": resize}
+
+
+def assert_is_timms_efficientnet(outputs, kind):
+    means = [abs(np.asarray(outputs[name])).mean() for name in ("stem", *(f"stage{i}" for i in range(1, 8)))]
+    np.testing.assert_allclose(means, EXPECTED[f"efficientnet_{kind}_maps"], rtol=1e-4)
+    assert_close(np.asarray(outputs["logits"])[:, :10], EXPECTED[f"efficientnet_{kind}_logits"])
+
+
+def test_an_efficientnet_and_its_gradient_agree_with_timm_and_suit_a_loop():
+    def total(x):
+        outputs = EfficientNet(tiny_efficientnet())(x)
+        return outputs["logits"].sum(), outputs
+
+    lowered = jax.jit(jax.grad(total, has_aux=True)).lower(references.resnet_image())
+    gradient, outputs = lowered.compile()(references.resnet_image())
+    assert_is_timms_efficientnet(outputs, "tiny")
+    assert_close(gradient, EXPECTED["efficientnet_tiny_gradient"])
+    assert not is_slow_in_a_loop(lowered)
+
+
+def test_efficientnet_lite0_agrees_with_timm_on_real_weights():
+    assert_is_timms_efficientnet(on_real_weights(EfficientNet()), "real")
+
+
+def test_an_efficientnet_needs_no_head():
+    path = tiny_efficientnet(edit=lambda all: {k: x for k, x in all.items() if k.startswith(("b", "conv_stem"))})
+    outputs = jax.eval_shape(EfficientNet(path, size=64), np.zeros((2, 9, 7, 1), "float32"))
+    assert (outputs["stage7"].shape, outputs["features"].shape, "logits" in outputs) == ((2, 2, 2, 4), (2, 4), False)
+
+
+def test_other_efficientnets_are_refused(hub):
+    with pytest.raises(InputError, match=r"not an EfficientNet-Lite.*se\.conv_reduce"):
+        EfficientNet(tiny_efficientnet(edit=lambda all: all | {"blocks.0.0.se.conv_reduce.weight": KERNEL})).load()
+    Path("config.json").write_text('{"architecture": "tf_efficientnet_lite0"}')
+    for source in ("timm/tf_efficientnet_lite0.in1k", tiny_efficientnet("model.safetensors")):
+        with pytest.raises(InputError, match="trained in TensorFlow"):
+            EfficientNet(source).load()
+    assert hub == []
 
 
 def test_dinov2_gives_its_patches_as_a_map():

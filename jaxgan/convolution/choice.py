@@ -10,6 +10,8 @@ FEW = 4  # channels: too few to fill a vector register or a tensor core
 
 
 def on_cpu(unknown: int, geometry: Geometry) -> Form:
+    if geometry.is_depthwise:
+        return forms.depthwise
     *_, inputs, outputs = geometry.shapes[W]
     if unknown != X and outputs <= FEW < inputs:
         return shifts if unknown == Y else unstrided(forms.mirrored(patches))
@@ -36,6 +38,8 @@ def _cheapest(geometry: Geometry) -> Form:
 
 
 def on_gpu(unknown: int, geometry: Geometry) -> Form:
+    if geometry.is_depthwise:
+        return direct
     *taps, inputs, outputs = geometry.shapes[W]
     if outputs <= FEW < inputs:
         return shifts
@@ -47,7 +51,7 @@ def on_gpu(unknown: int, geometry: Geometry) -> Form:
 
 def for_any_batch(unknown: int, geometry: Geometry) -> Form:
     """Chooses XLA's own convolutions for an export, whose symbolic batch size the other rules cannot count with."""
-    return unstrided(direct) if unknown == X else direct
+    return unstrided(direct) if unknown == X and not geometry.is_depthwise else direct
 
 
 def _kernel_outsizes(geometry: Geometry, operand: int) -> bool:

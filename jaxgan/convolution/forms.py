@@ -24,6 +24,12 @@ class Geometry(NamedTuple):
     strides: Pair
     pads: tuple[Pair, ...]
 
+    @property
+    def is_depthwise(self) -> bool:
+        """Whether each of several channels is convolved alone, so that the kernel is (H, W, 1, C)."""
+        x, w, _ = self.shapes
+        return w[2] == 1 < w[3] == x[3]
+
 
 Form = Callable[[Array, Array, int, Geometry], Array]
 
@@ -52,7 +58,8 @@ def _transposed(linear: Callable[[Array], Array], shape: Shape, array: Array) ->
 @_bilinear
 def direct(x: Array, w: Array, geometry: Geometry) -> Array:
     """Calls XLA's own convolution."""
-    return lax.conv_general_dilated(x, w, geometry.strides, geometry.pads, dimension_numbers=LAYOUT)
+    groups = x.shape[3] if geometry.is_depthwise else 1
+    return lax.conv_general_dilated(x, w, geometry.strides, geometry.pads, None, None, LAYOUT, groups)
 
 
 def channels_last(a: Array, b: Array, unknown: int, geometry: Geometry) -> Array:
@@ -94,6 +101,19 @@ def shifts(x: Array, w: Array, geometry: Geometry) -> Array:
         return lax.slice(copies[row, column], (0, 0, row, column), ends, (1, 1, down, across))
 
     return jnp.moveaxis(sum(seen(row, column) for row in range(w.shape[0]) for column in range(w.shape[1])), 0, 3)
+
+
+@_bilinear
+def depthwise(x: Array, w: Array, geometry: Geometry) -> Array:
+    """Sums shifted copies of the image, each times one tap."""
+    (down, across), (_, height, width, _) = geometry.strides, geometry.shapes[Y]
+    x = lax.pad(x, jnp.zeros((), x.dtype), [(*pad, 0) for pad in ((0, 0), *geometry.pads, (0, 0))])
+
+    def seen(row: int, column: int) -> Array:
+        ends = (len(x), row + (height - 1) * down + 1, column + (width - 1) * across + 1, x.shape[3])
+        return lax.slice(x, (0, row, column, 0), ends, (1, down, across, 1))
+
+    return sum(seen(row, column) * w[row, column, 0] for row in range(w.shape[0]) for column in range(w.shape[1]))
 
 
 def mirrored(form: Form) -> Form:
