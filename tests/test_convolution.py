@@ -70,6 +70,31 @@ def test_values_and_two_derivatives_match_lax(size, kernel, strides, padding, ch
         assert_close(*(derivatives(lambda x, w, f=f: f(x, w, strides, padding), x, w) for f in (ours, theirs)))
 
 
+@pytest.mark.parametrize(
+    ("size", "kernel", "strides", "padding"),
+    [((5, 4), (3, 2), (1, 1), "SAME"), ((8, 9), (3, 2), (2, 3), "VALID"), ((2, 8), (5, 1), (2, 3), "SAME")],
+)
+def test_a_depthwise_convolution_and_two_derivatives_match_lax(size, kernel, strides, padding):
+    x, w = normal(2, *size, 3), normal(*kernel, 1, 3)
+    functions = conv, partial(lax_conv, feature_group_count=3)
+    assert_close(*(derivatives(lambda x, w, f=f: f(x, w, strides, padding), x, w) for f in functions))
+
+
+def test_a_depthwise_layer_takes_a_kernel_for_each_run_and_an_open_batch():
+    x, w = normal(2, 5, 6, 3), normal(4, 3, 3, 1, 3)
+
+    def ours(x, w):
+        return layers.Conv(3, 3, 2, use_bias=False, groups=3).apply({"params": {"kernel": w}}, x)
+
+    def gradients(function):
+        return jax.jit(jax.vmap(jax.grad(lambda x, w: jnp.sum(function(x, w) ** 2), (0, 1)), (None, 0)))(x, w)
+
+    theirs = partial(lax_conv, window_strides=(2, 2), padding="SAME", feature_group_count=3)
+    assert_close(gradients(ours), gradients(theirs))
+    open_batch = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("n"), *x.shape[1:]), x.dtype)
+    assert_close(jax.export.export(jax.jit(ours))(open_batch, w[0]).call(x, w[0]), theirs(x, w[0]))
+
+
 @pytest.mark.parametrize("overlapping", [forms.X, forms.Y])
 def test_winograds_largest_tiles_stay_close_to_float64(overlapping):
     x, w = normal(2, 12, 12, 64), normal(3, 3, 64, 32)

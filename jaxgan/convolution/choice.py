@@ -38,9 +38,9 @@ def _cheapest(geometry: Geometry) -> Form:
 
 
 def on_gpu(unknown: int, geometry: Geometry) -> Form:
-    if geometry.is_depthwise:
-        return direct
     *taps, inputs, outputs = geometry.shapes[W]
+    if geometry.is_depthwise:  # XLA fuses the sum of a few taps with the layers around it, which it cannot with cuDNN's
+        return forms.depthwise if unknown != W and math.prod(taps) <= 25 else direct
     if outputs <= FEW < inputs:
         return shifts
     if unknown != Y and (inputs <= FEW or _kernel_outsizes(geometry, Y)):

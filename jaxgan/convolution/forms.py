@@ -77,16 +77,43 @@ def channels_last(a: Array, b: Array, unknown: int, geometry: Geometry) -> Array
 @_bilinear
 def patches(x: Array, w: Array, geometry: Geometry) -> Array:
     """Copies the image for each tap (im2col) and takes one matrix product. It suits few input channels or pixels."""
-    (down, across), (_, height, width, _) = geometry.strides, geometry.shapes[Y]
-    x = lax.pad(x, jnp.zeros((), x.dtype), [(*pad, 0) for pad in ((0, 0), *geometry.pads, (0, 0))])
+    copies = jnp.stack(list(_seen_by_taps(x, geometry).values()), axis=3)
+    kernel = w.reshape(-1, w.shape[3])
+    return (copies.reshape(-1, len(kernel)) @ kernel).reshape(geometry.shapes[Y])
+
+
+def _seen_by_taps(x: Array, geometry: Geometry) -> dict[Pair, Array]:
+    """Returns, for each tap's row and column, the pixels of the padded image that it multiplies."""
+    (_, w, (_, height, width, _)), (down, across), pads = geometry
+    x = lax.pad(x, jnp.zeros((), x.dtype), [(*pad, 0) for pad in ((0, 0), *pads, (0, 0))])
 
     def seen(row: int, column: int) -> Array:
         ends = (len(x), row + (height - 1) * down + 1, column + (width - 1) * across + 1, x.shape[3])
         return lax.slice(x, (0, row, column, 0), ends, (1, down, across, 1))
 
-    copies = jnp.stack([seen(row, column) for row in range(w.shape[0]) for column in range(w.shape[1])], axis=3)
-    kernel = w.reshape(-1, w.shape[3])
-    return (copies.reshape(-1, len(kernel)) @ kernel).reshape(geometry.shapes[Y])
+    return {(row, column): seen(row, column) for row in range(w[0]) for column in range(w[1])}
+
+
+def depthwise(a: Array, b: Array, unknown: int, geometry: Geometry) -> Array:
+    """Sums shifted copies of an image, each times one tap, which XLA fuses into one pass.
+
+    JAX's transpose of that sum would pad each copy apart, and take ten times as long.
+    """
+    dtype = a.dtype
+    a, b = (array.astype(jnp.promote_types(dtype, jnp.float32)) for array in (a, b))
+    if unknown == Y:
+        return sum(seen * b[tap][0] for tap, seen in _seen_by_taps(a, geometry).items()).astype(dtype)
+    if unknown == W:
+        sums = [(seen * b).sum(axis=(0, 1, 2)) for seen in _seen_by_taps(a, geometry).values()]
+        return jnp.stack(sums, dtype=dtype).reshape(geometry.shapes[W])
+    # Each pixel of a stride-sized block of x has a smaller kernel of its own, which convolves y at stride 1.
+    (batch, height, width, channels), (down, across) = geometry.shapes[X], geometry.strides
+    blocks = block_geometry(geometry)
+    w = _folded(geometry, W, a)[::-1, ::-1].reshape(*blocks.shapes[W][:2], down, 1, across, channels)
+    x = sum(seen[:, :, None, :, None] * w[tap] for tap, seen in _seen_by_taps(b, _mirror(blocks)).items())
+    x = x.reshape(batch, x.shape[1] * down, -1, channels)
+    (top, _), (left, _) = leads(geometry, 0), leads(geometry, 1)
+    return x[:, top : top + height, left : left + width].astype(dtype)
 
 
 @_bilinear
@@ -103,19 +130,6 @@ def shifts(x: Array, w: Array, geometry: Geometry) -> Array:
     return jnp.moveaxis(sum(seen(row, column) for row in range(w.shape[0]) for column in range(w.shape[1])), 0, 3)
 
 
-@_bilinear
-def depthwise(x: Array, w: Array, geometry: Geometry) -> Array:
-    """Sums shifted copies of the image, each times one tap."""
-    (down, across), (_, height, width, _) = geometry.strides, geometry.shapes[Y]
-    x = lax.pad(x, jnp.zeros((), x.dtype), [(*pad, 0) for pad in ((0, 0), *geometry.pads, (0, 0))])
-
-    def seen(row: int, column: int) -> Array:
-        ends = (len(x), row + (height - 1) * down + 1, column + (width - 1) * across + 1, x.shape[3])
-        return lax.slice(x, (0, row, column, 0), ends, (1, down, across, 1))
-
-    return sum(seen(row, column) * w[row, column, 0] for row in range(w.shape[0]) for column in range(w.shape[1]))
-
-
 def mirrored(form: Form) -> Form:
     """Returns `form` with x and y exchanged. At stride 1, x's gradient convolves y with the flipped kernel."""
 
@@ -123,12 +137,16 @@ def mirrored(form: Form) -> Form:
         return array[::-1, ::-1].swapaxes(2, 3) if operand == W else array
 
     def exchanged(a: Array, b: Array, unknown: int, geometry: Geometry) -> Array:
-        (x, w, y), strides, pads = geometry
-        pads = tuple((taps - 1 - low, taps - 1 - high) for taps, (low, high) in zip(w[:2], pads, strict=True))
         a, b = map(turned, (a, b), known(unknown))
-        return turned(form(b, a, Y - unknown, Geometry((y, (*w[:2], w[3], w[2]), x), strides, pads)), unknown)
+        return turned(form(b, a, Y - unknown, _mirror(geometry)), unknown)
 
     return exchanged
+
+
+def _mirror(geometry: Geometry) -> Geometry:
+    (x, w, y), strides, pads = geometry
+    pads = tuple((taps - 1 - low, taps - 1 - high) for taps, (low, high) in zip(w[:2], pads, strict=True))
+    return Geometry((y, (*w[:2], w[3], w[2]), x), strides, pads)
 
 
 def unstrided(form: Form) -> Form:
@@ -152,8 +170,8 @@ def block_geometry(geometry: Geometry) -> Geometry:
         taps.append(math.ceil((kernel_lead + w[axis]) / stride))
         low = (pads[axis][0] + kernel_lead - image_lead) // stride
         new_pads.append((low, y[1 + axis] + taps[-1] - 1 - low - size[-1]))
-    channels = x[3] * math.prod(strides)
-    return Geometry(((x[0], *size, channels), (*taps, channels, w[3]), y), (1, 1), tuple(new_pads))
+    block = math.prod(strides)
+    return Geometry(((x[0], *size, x[3] * block), (*taps, w[2] * block, w[3]), y), (1, 1), tuple(new_pads))
 
 
 def leads(geometry: Geometry, axis: int) -> Pair:

@@ -22,10 +22,10 @@ from jaxgan.convolution.forms import Form, Geometry, Pair, Shape, W, X, Y, depth
 Choice = Callable[[int, Geometry], Form]  # one of the functions of `choice`
 
 
-def conv(x: Array, w: Array, strides: Pair, padding: str | tuple[Pair, ...]) -> Array:
+def conv(x: Array, w: Array, strides: Pair, padding: str) -> Array:
     """Computes `lax.conv_general_dilated` for NHWC images and an HWIO kernel, or a depthwise one (H, W, 1, C).
 
-    Padding is "SAME", "VALID", or the zeros before and after each of the two axes.
+    Padding is "SAME" or "VALID".
     """
     return _bind(x, w, Y, _geometry(x.shape, w.shape, strides, padding))
 
@@ -39,8 +39,8 @@ def conv_transpose(y: Array, w: Array, strides: Pair, padding: str) -> Array:
     return _bind(w, y, X, _geometry((y.shape[0], *size, w.shape[2]), w.shape, strides, padding))
 
 
-def _geometry(x: Shape, w: Shape, strides: Pair, padding: str | tuple[Pair, ...]) -> Geometry:
-    pads = tuple(lax.padtype_to_pads(x[1:3], w[:2], strides, padding)) if isinstance(padding, str) else padding
+def _geometry(x: Shape, w: Shape, strides: Pair, padding: str) -> Geometry:
+    pads = tuple(lax.padtype_to_pads(x[1:3], w[:2], strides, padding))
     size = [max((x[1 + axis] + sum(pads[axis]) - w[axis]) // strides[axis] + 1, 0) for axis in (0, 1)]
     return Geometry((x, w, (x[0], *size, w[3])), strides, pads)
 
@@ -84,9 +84,8 @@ def _vmap(
     data = 0 if unknown == Y else 1
     if unknown == W or axes[1 - data] is not None:  # a kernel for each
         # That is a grouped convolution, whose gradients take XLA up to 400 times as long on CPU.
-        choose = (
-            (lambda *_: depthwise if geometry.is_depthwise else patches) if jax.default_backend() == "cpu" else None
-        )
+        form = depthwise if geometry.is_depthwise else patches
+        choose = (lambda *_: form) if jax.default_backend() == "cpu" else None
         return jax.vmap(partial(_compute, choose, geometry=geometry, **params), tuple(axes))(*operands), 0
     # Batches that share a kernel are one larger batch.
     stacked = jnp.moveaxis(operands[data], axes[data] or 0, 0)

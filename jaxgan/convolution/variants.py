@@ -20,6 +20,8 @@ Convolution = Callable[[Array, Array, Pair, str], Array]  # (x, w, strides, padd
 def grouped_conv(x: Array, w: Array, strides: Pair, padding: str) -> Array:
     """Convolves each group of channels with its own part of the kernel. A group has `w.shape[2]` inputs."""
     groups = x.shape[3] // w.shape[2]
+    if groups == x.shape[3] == w.shape[3]:  # depthwise, which the primitive has forms for
+        return conv(x, w, strides, padding)
     x, w = (array.reshape(*array.shape[:3], groups, -1) for array in (x, w))
     y = jax.vmap(partial(conv, strides=strides, padding=padding), 3, 3)(x, w)
     return y.reshape(*y.shape[:3], w.shape[3] * w.shape[4])

@@ -2,14 +2,16 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import flax.linen as nn
-from jax import Array
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
 
-from jaxgan.convolution import conv
-from jaxgan.errors import check_integer, require
-from jaxgan.pretrained.image_network import ImageNetwork, normalise, resize_square
+from jaxgan.errors import require
+from jaxgan.layers import Conv
+from jaxgan.pretrained.image_network import TimmNetwork, normalise, torch_conv, torch_norm
 from jaxgan.pretrained.weights import Arrays, Weights, find_file
 
 _LAYER = re.compile(
@@ -19,7 +21,7 @@ _STRIDES = (1, 2, 2, 2, 1, 2, 1)  # of each stage's first block
 
 
 @dataclass(frozen=True)
-class EfficientNet(ImageNetwork):
+class EfficientNet(TimmNetwork):
     """EfficientNet-Lite: Tan and Le 2019 (https://arxiv.org/abs/1905.11946), with ReLU6 and no squeeze-excitation.
 
     It returns the maps "stem" and "stage1" to "stage7", at 1/2, 1/2, 1/4, 1/8, 1/16, 1/16, 1/32 and 1/32 of the image's
@@ -33,19 +35,7 @@ class EfficientNet(ImageNetwork):
     """
 
     weights: str = "timm/efficientnet_lite0.ra_in1k"
-    size: int | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.size is not None:
-            check_integer("EfficientNet's size", self.size, 1)
-
-    def resize(self, pixels: Array) -> Array:
-        return resize_square(pixels, self.size, "bilinear")
-
-    def protocol(self) -> dict[str, Any]:
-        resize = "none" if self.size is None else f"antialiased bilinear to {self.size}x{self.size}"
-        return {"features": "efficientnet", "weights": self.load().sha256, "resize": resize}
+    _name = "efficientnet"
 
     def _read(self) -> Weights:
         def refuse_tensorflows(description: str) -> None:
@@ -98,14 +88,14 @@ class LiteNetwork(nn.Module):
 
     @nn.compact
     def __call__(self, pixels: Array) -> dict[str, Array]:
-        x = nn.relu6(_layer(normalise(pixels), "conv_stem", "bn1", (3, 3, 3, self.stem_width), 2))
+        x = nn.relu6(_layer(normalise(pixels), "conv_stem", "bn1", self.stem_width, 3, 2))
         outputs = {"stem": x}
         for index, ((depth, size, width), stride) in enumerate(zip(self.stages, _STRIDES, strict=True)):
             for block in range(depth):
                 x = Block(index > 0, size, width, 1 if block else stride, name=f"blocks.{index}.{block}")(x)
             outputs[f"stage{index + 1}"] = x
         if self.head_width is not None:
-            x = nn.relu6(_layer(x, "conv_head", "bn2", (1, 1, x.shape[3], self.head_width)))
+            x = nn.relu6(_layer(x, "conv_head", "bn2", self.head_width, 1))
         outputs["features"] = x.mean(axis=(1, 2))
         if self.classes is not None:
             outputs["logits"] = nn.Dense(self.classes, name="classifier")(outputs["features"])
@@ -123,26 +113,25 @@ class Block(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         norms = iter(("bn1", "bn2", "bn3"))
-        y = nn.relu6(_layer(x, "conv_pw", next(norms), (1, 1, x.shape[3], 6 * x.shape[3]))) if self.expands else x
-        size, hidden = self.kernel_size, y.shape[3]
-        y = nn.relu6(_layer(y, "conv_dw", next(norms), (size, size, 1, hidden), self.stride))
-        y = _layer(y, "conv_pwl" if self.expands else "conv_pw", next(norms), (1, 1, hidden, self.width))
+        y = nn.relu6(_layer(x, "conv_pw", next(norms), 6 * x.shape[3], 1)) if self.expands else x
+        y = _stored_relu6(_layer(y, "conv_dw", next(norms), y.shape[3], self.kernel_size, self.stride, y.shape[3]))
+        y = _layer(y, "conv_pwl" if self.expands else "conv_pw", next(norms), self.width, 1)
         return x + y if self.stride == 1 and x.shape == y.shape else y
 
 
-def _layer(x: Array, conv_name: str, norm_name: str, shape: tuple[int, ...], stride: int = 1) -> Array:
-    """A convolution with a kernel of this shape, padded on both sides alike as in PyTorch, and its batch norm."""
-    kernel = _Kernel(shape, name=conv_name)()
-    if shape[0] == 1:
-        y = x @ kernel[0, 0]
+def _layer(x: Array, conv_name: str, norm_name: str, width: int, size: int, stride: int = 1, groups: int = 1) -> Array:
+    """A convolution and its batch norm. Folding the two into one is no quicker."""
+    if stride == 1:  # "SAME" then pads as PyTorch does, and has a quicker gradient
+        x = Conv(width, size, use_bias=False, groups=groups, name=conv_name)(x)
     else:
-        y = conv(x, kernel, (stride, stride), ((shape[0] // 2,) * 2,) * 2)
-    return nn.BatchNorm(use_running_average=True, epsilon=1e-5, name=norm_name)(y)
+        x = torch_conv(x, width, size, stride, conv_name, groups)
+    return torch_norm(x, norm_name)
 
 
-class _Kernel(nn.Module):
-    shape: tuple[int, ...]
+@jax.custom_jvp
+def _stored_relu6(x: Array) -> Array:
+    """A ReLU6 whose derivative reads its stored output. XLA would otherwise convolve twice more to find its input."""
+    return lax.optimization_barrier(nn.relu6(x))
 
-    @nn.compact
-    def __call__(self) -> Array:
-        return self.param("kernel", nn.initializers.zeros_init(), self.shape)
+
+_stored_relu6.defjvps(lambda tangent, y, _: jnp.where((y > 0) & (y < 6), tangent, 0))

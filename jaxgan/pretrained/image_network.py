@@ -1,7 +1,7 @@
 """What the pretrained image networks have in common."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxgan.errors import require
+from jaxgan.errors import check_integer, require
+from jaxgan.layers import Conv
 from jaxgan.pretrained.frozen import Frozen
 from jaxgan.pretrained.weights import Arrays, Weights
 
@@ -68,6 +69,38 @@ class ImageNetwork(Frozen):
         # The variables are the same for any images, so one trace of `init` serves every call.
         example = jax.ShapeDtypeStruct((1, 299, 299, 3), jnp.float32)
         return module, Frozen(module, self.weights or str(self))._variables(arrays, example)
+
+
+@dataclass(frozen=True)
+class TimmNetwork(ImageNetwork):
+    """A convolutional network that takes images at their own size, or resized bilinearly to the square of `size`."""
+
+    size: int | None = None
+    _name: ClassVar[str]  # in a score's protocol
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.size is not None:
+            check_integer(f"{type(self).__name__}'s size", self.size, 1)
+
+    def resize(self, pixels: Array) -> Array:
+        return resize_square(pixels, self.size, "bilinear")
+
+    def protocol(self) -> dict[str, Any]:
+        resize = "none" if self.size is None else f"antialiased bilinear to {self.size}x{self.size}"
+        return {"features": self._name, "weights": self.load().sha256, "resize": resize}
+
+
+def torch_conv(x: Array, width: int, size: int, stride: int, name: str, groups: int = 1) -> Array:
+    """PyTorch pads both sides alike. At a stride of 2, "SAME" would pad an even image less before than after."""
+    margin = (size // 2, size // 2)
+    x = jnp.pad(x, ((0, 0), margin, margin, (0, 0)))
+    return Conv(width, size, stride, "VALID", use_bias=False, groups=groups, name=name)(x)
+
+
+def torch_norm(x: Array, name: str) -> Array:
+    """PyTorch's batch norm in inference mode."""
+    return nn.BatchNorm(use_running_average=True, epsilon=1e-5, name=name)(x)
 
 
 def normalise(pixels: Array) -> Array:

@@ -2,15 +2,14 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxgan.errors import check_integer, require
-from jaxgan.layers import Conv
-from jaxgan.pretrained.image_network import ImageNetwork, normalise, resize_square
+from jaxgan.errors import require
+from jaxgan.pretrained.image_network import TimmNetwork, normalise, torch_conv, torch_norm
 from jaxgan.pretrained.weights import Arrays
 
 _LAYER = re.compile(
@@ -19,7 +18,7 @@ _LAYER = re.compile(
 
 
 @dataclass(frozen=True)
-class ResNet(ImageNetwork):
+class ResNet(TimmNetwork):
     """A ResNet of basic or bottleneck blocks (He et al. 2016, table 1, https://arxiv.org/abs/1512.03385).
 
     It returns the maps "stem" (before the max pool) and "layer1" to "layer4", at 1/2 to 1/32 of the image's size;
@@ -31,19 +30,7 @@ class ResNet(ImageNetwork):
     """
 
     weights: str = "timm/resnet18.a1_in1k"
-    size: int | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.size is not None:
-            check_integer("ResNet's size", self.size, 1)
-
-    def resize(self, pixels: Array) -> Array:
-        return resize_square(pixels, self.size, "bilinear")
-
-    def protocol(self) -> dict[str, Any]:
-        resize = "none" if self.size is None else f"antialiased bilinear to {self.size}x{self.size}"
-        return {"features": "resnet", "weights": self.load().sha256, "resize": resize}
+    _name = "resnet"
 
     def _module(self, arrays: Arrays) -> nn.Module:
         wrong = f"{self.weights} is not a plain ResNet as timm and torchvision name it"
@@ -81,7 +68,7 @@ class ResidualNetwork(nn.Module):
 
     @nn.compact
     def __call__(self, pixels: Array) -> dict[str, Array]:
-        x = nn.relu(_norm(_conv(normalise(pixels), self.stem_width, 7, 2, "conv1"), "bn1"))
+        x = nn.relu(torch_norm(torch_conv(normalise(pixels), self.stem_width, 7, 2, "conv1"), "bn1"))
         outputs = {"stem": x}
         x = _max_pool(x)
         for number, (depth, widths) in enumerate(self.stages, 1):
@@ -109,21 +96,10 @@ class Block(nn.Module):
         for number, (width, (size, stride)) in enumerate(zip(self.widths, windows, strict=True), 1):
             if number > 1:
                 y = nn.relu(y)
-            y = _norm(_conv(y, width, size, stride, f"conv{number}"), f"bn{number}")
+            y = torch_norm(torch_conv(y, width, size, stride, f"conv{number}"), f"bn{number}")
         if self.stride > 1 or x.shape[-1] != y.shape[-1]:
-            x = _norm(_conv(x, y.shape[-1], 1, self.stride, "downsample.0"), "downsample.1")
+            x = torch_norm(torch_conv(x, y.shape[-1], 1, self.stride, "downsample.0"), "downsample.1")
         return nn.relu(x + y)
-
-
-def _conv(x: Array, width: int, size: int, stride: int, name: str) -> Array:
-    """PyTorch pads both sides alike. At a stride of 2, "SAME" would pad an even image less before than after."""
-    margin = (size // 2, size // 2)
-    x = jnp.pad(x, ((0, 0), margin, margin, (0, 0)))
-    return Conv(width, size, stride, "VALID", use_bias=False, name=name)(x)
-
-
-def _norm(x: Array, name: str) -> Array:
-    return nn.BatchNorm(use_running_average=True, epsilon=1e-5, name=name)(x)
 
 
 def _max_pool(x: Array) -> Array:
