@@ -1,0 +1,94 @@
+"""Projected GAN's discriminator, which judges a frozen network's features."""
+
+import math
+from collections.abc import Callable
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxgan.errors import require
+from jaxgan.layers import Conv
+from jaxgan.networks.fastgan import TORCH_INIT
+from jaxgan.networks.labels import flattened, spectrally
+
+_EMBEDDING, _PROJECTED = 128, 64  # the sizes of a head's embedding of the labels, and of its product with them
+
+
+class ProjectedDiscriminator(nn.Module):
+    """Gives logits (N, patches) for images, from a head on each of a frozen network's maps, mixed at random.
+
+    The mixing across channels (CCM) and scales (CSM) is never trained: its weights are the collection "mixing" among
+    the statistics. Labels enter each head by a projection. See Sauer et al. 2021: https://arxiv.org/abs/2111.01007.
+
+    Attributes:
+        backbone: a function from images to a dict of maps, such as `jaxgan.pretrained.EfficientNet()`.
+        taps: the maps that are judged, from the largest, each half the size of the one before.
+        width: the channels to which the first tap is mixed. They double with each further tap, and in the heads.
+        min_size: an image whose shorter side is less than this is first enlarged to it.
+    """
+
+    backbone: Callable[[Array], dict[str, Array]]
+    taps: tuple[str, ...] = ("stage2", "stage3", "stage5", "stage7")
+    width: int = 64
+    min_size: int = 224
+
+    @nn.compact
+    def __call__(self, x: Array, labels: Array | None, train: bool) -> Array:
+        require(self.taps and self.width > 0, "A ProjectedDiscriminator needs a tap, and a width of at least 1.")
+        require(x.ndim == 4, "A ProjectedDiscriminator takes images, and the data is vectors.")
+        if (factor := self.min_size / min(x.shape[1:3])) > 1:
+            x = jax.image.resize(x, (len(x), *(round(factor * side) for side in x.shape[1:3]), x.shape[3]), "bilinear")
+        maps = {name: output for name, output in self.backbone(x).items() if output.ndim == 4}
+        require(set(self.taps) <= set(maps), f"taps are among the backbone's maps {list(maps)}, not {self.taps}.")
+        tapped = [maps[tap] for tap in self.taps]
+        sizes = [(2 * tapped[0].shape[1], 2 * tapped[0].shape[2]), *(output.shape[1:3] for output in tapped)]
+        widths, mixed, logits = [self.width * 2**index for index in range(len(tapped))], None, []
+        for index in reversed(range(len(tapped))):
+            x = self._mixed(tapped[index], widths[index], f"ccm{index}")
+            # The paper mixes after enlarging. The two commute, and this order takes a quarter of the work.
+            x = self._mixed(x if mixed is None else x + mixed, widths[max(index - 1, 0)], f"csm{index}")
+            mixed = _resized_between_corners(x, sizes[index])
+            logits.insert(0, _Head(tuple(widths[index:]), name=f"head{index}")(mixed, labels, train))
+        return jnp.concatenate(logits, axis=1)
+
+    @nn.nowrap
+    def _mixed(self, x: Array, features: int, name: str) -> Array:
+        """A 1x1 convolution with fixed random weights, drawn as PyTorch's are."""
+
+        def draw(shape: tuple[int, ...]) -> Array:
+            return jax.random.uniform(self.make_rng("params"), shape, minval=-1) / math.sqrt(x.shape[3])
+
+        kernel = self.variable("mixing", f"{name}_kernel", draw, (x.shape[3], features)).value
+        bias = self.variable("mixing", f"{name}_bias", draw, (features,)).value
+        return x @ kernel.astype(x.dtype) + bias.astype(x.dtype)
+
+
+class _Head(nn.Module):
+    channels: tuple[int, ...]
+
+    @nn.compact
+    def __call__(self, x: Array, labels: Array | None, train: bool) -> Array:
+        for features in self.channels:
+            x = spectrally(Conv(features, 4, 2, kernel_init=TORCH_INIT), train)(x)
+            x = nn.leaky_relu(nn.BatchNorm(not train, momentum=0.9)(x), 0.2)
+        features, window = 1 if labels is None else _PROJECTED, [min(side, 4) for side in x.shape[1:3]]
+        x = spectrally(Conv(features, window, 1, "VALID", False, TORCH_INIT, name="output"), train)(x)
+        if labels is not None:
+            labels = nn.Dense(_EMBEDDING, False, kernel_init=nn.initializers.normal(1), name="classes")(
+                flattened(labels)
+            )
+            labels = nn.leaky_relu(nn.Dense(features, kernel_init=TORCH_INIT)(labels), 0.2)
+            x = jnp.sum(x * labels[:, None, None], axis=3) / math.sqrt(features)
+        return flattened(x)
+
+
+def _resized_between_corners(x: Array, size: tuple[int, ...]) -> Array:
+    """Interpolates bilinearly, so that the centres of the corner pixels stay in place."""
+    down, across = (
+        np.maximum(1 - abs(np.linspace(0, old - 1, new)[:, None] - np.arange(old)), 0).astype(x.dtype)
+        for old, new in zip(x.shape[1:3], size, strict=True)
+    )
+    return jnp.einsum("yh,nhwc,xw->nyxc", down, x, across)
