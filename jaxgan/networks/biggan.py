@@ -1,6 +1,7 @@
 """BigGAN's ResNets with self-attention. The defaults are for 32x32 images."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import flax.linen as nn
@@ -18,7 +19,6 @@ from jaxgan.networks.labels import (
     with_image_labels,
     with_labels,
 )
-from jaxgan.networks.sngan import _halved
 
 _ORTHOGONAL = nn.initializers.orthogonal()
 _EPSILON = 1e-4  # of batch normalisation
@@ -91,7 +91,7 @@ class BigGANDiscriminator(nn.Module):
         for done, features in enumerate(self.channels, 1):
             h = _conv(nn.relu(_conv(x, features, 3, train)), features, 3, train)
             if done <= self.halvings:
-                x, h = _halved(x), _halved(h)
+                x, h = pooled(x), pooled(h)
             if done <= self.halvings or x.shape[3] != features:
                 x = _conv(x, features, 1, train)
             x = nn.relu(SelfAttention()(x + h, train) if done == self.attention else x + h)
@@ -107,21 +107,27 @@ class SelfAttention(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
-        count, height, width, channels = x.shape
+        narrow, half = max(x.shape[3] // 8, 1), max(x.shape[3] // 2, 1)
 
         def mixed(x: Array, features: int, name: str) -> Array:
-            return spectrally(nn.Dense(max(features, 1), False, kernel_init=_ORTHOGONAL, name=name), train)(x)
+            return spectrally(nn.Dense(features, False, kernel_init=_ORTHOGONAL, name=name), train)(x)
 
-        def pooled(x: Array) -> Array:
-            x = jnp.pad(x, ((0, 0), (0, height % 2), (0, width % 2), (0, 0)), "edge")
-            x = x.reshape(count, x.shape[1] // 2, 2, x.shape[2] // 2, 2, x.shape[3]).max(axis=(2, 4))
-            return x.reshape(count, -1, x.shape[3])
-
-        queries = mixed(x, channels // 8, "query")
-        keys, values = pooled(mixed(x, channels // 8, "key")), pooled(mixed(x, channels // 2, "value"))
+        queries = mixed(x, narrow, "query")
+        keys, values = (
+            pooled(mixed(x, features, name), jnp.maximum).reshape(x.shape[0], -1, features)
+            for name, features in (("key", narrow), ("value", half))
+        )
         weights = nn.softmax(jnp.einsum("nhwc,nkc->nhwk", queries, keys, preferred_element_type=jnp.float32))
-        attended = mixed(jnp.einsum("nhwk,nkc->nhwc", weights.astype(values.dtype), values), channels, "output")
+        attended = mixed(jnp.einsum("nhwk,nkc->nhwc", weights.astype(values.dtype), values), x.shape[3], "output")
         return x + self.param("gain", nn.initializers.zeros_init(), ()).astype(x.dtype) * attended
+
+
+def pooled(x: Array, join: Callable[[Array, Array], Array] = lambda a, b: (a + b) / 2) -> Array:
+    """Joins the pixels of each 2x2 block, by default into their mean. The last row or column of an odd side repeats."""
+    x = jnp.pad(x, ((0, 0), (0, x.shape[1] % 2), (0, x.shape[2] % 2), (0, 0)), "edge")
+    x = x.reshape(x.shape[0], x.shape[1] // 2, 2, x.shape[2] // 2, 2, x.shape[3])
+    x = join(x[:, :, 0], x[:, :, 1])  # on CPU, a reduction can take ten times as long
+    return join(x[:, :, :, 0], x[:, :, :, 1])
 
 
 def _conv(x: Array, features: int, size: int, train: bool, kind: type = Conv, name: str | None = None) -> Array:

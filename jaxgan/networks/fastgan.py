@@ -7,9 +7,9 @@ from jax import Array
 
 from jaxgan.errors import require
 from jaxgan.layers import Conv, Noise, UpsampleConv
+from jaxgan.networks.biggan import pooled
 from jaxgan.networks.conv import map_sizes
 from jaxgan.networks.labels import ConditionalBatchNorm, flattened, spectrally
-from jaxgan.networks.sngan import _halved
 
 TORCH_INIT = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")  # PyTorch's default
 _MULTIPLES = (16, 8, 4, 2, 2, 1, 1 / 2, 1 / 4, 1 / 8)  # of the width, for the maps from 4x4 to 1024x1024
@@ -41,9 +41,7 @@ class FastGANGenerator(nn.Module):
         smallest, *sizes = map_sizes(shape, doublings)
         first, *channels = (math.ceil(self.width * multiple) for multiple in _MULTIPLES)
         if labels is not None:
-            labels = nn.Dense(self.embedding, False, kernel_init=nn.initializers.normal(1), name="classes")(
-                flattened(labels)
-            )
+            labels = embedded(labels, self.embedding)
         # A transposed convolution of one pixel. PyTorch takes its fan-in from the outputs.
         init = nn.initializers.variance_scaling(1 / 3, "fan_out", "uniform")
         layer = nn.Einsum((*smallest, z.shape[1], 2 * first), "nz,hwzc->nhwc", False, kernel_init=init, name="input")
@@ -54,6 +52,11 @@ class FastGANGenerator(nn.Module):
                 x *= _Excitation(features, level - 4, name=f"excitation{level}")(maps[level - 4], train)
             maps.append(x)
         return spectrally(Conv(shape[2], 3, kernel_init=TORCH_INIT, name="output"), train)(maps[-1])
+
+
+def embedded(labels: Array, size: int) -> Array:
+    """Gives each class a vector that starts standard normal, as PyTorch's embedding does."""
+    return nn.Dense(size, use_bias=False, kernel_init=nn.initializers.normal(1), name="classes")(flattened(labels))
 
 
 class _Block(nn.Module):
@@ -80,7 +83,7 @@ class _Excitation(nn.Module):
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
         for _ in range(self.halvings):
-            x = _halved(x)
+            x = pooled(x)
         x = flattened(x)
         for activation in (nn.swish, nn.sigmoid):
             x = activation(spectrally(nn.Dense(self.features, False, kernel_init=TORCH_INIT), train)(x))

@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxgan.errors import require
 from jaxgan.layers import Conv
-from jaxgan.networks.fastgan import TORCH_INIT
+from jaxgan.networks.fastgan import TORCH_INIT, embedded
 from jaxgan.networks.labels import flattened, spectrally
 
 _EMBEDDING, _PROJECTED = 128, 64  # the sizes of a head's embedding of the labels, and of its product with them
@@ -75,12 +75,10 @@ class _Head(nn.Module):
             x = spectrally(Conv(features, 4, 2, kernel_init=TORCH_INIT), train)(x)
             x = nn.leaky_relu(nn.BatchNorm(not train, momentum=0.9)(x), 0.2)
         features, window = 1 if labels is None else _PROJECTED, [min(side, 4) for side in x.shape[1:3]]
-        x = spectrally(Conv(features, window, 1, "VALID", False, TORCH_INIT, name="output"), train)(x)
+        layer = Conv(features, window, padding="VALID", use_bias=False, kernel_init=TORCH_INIT, name="output")
+        x = spectrally(layer, train)(x)
         if labels is not None:
-            labels = nn.Dense(_EMBEDDING, False, kernel_init=nn.initializers.normal(1), name="classes")(
-                flattened(labels)
-            )
-            labels = nn.leaky_relu(nn.Dense(features, kernel_init=TORCH_INIT)(labels), 0.2)
+            labels = nn.leaky_relu(nn.Dense(features, kernel_init=TORCH_INIT)(embedded(labels, _EMBEDDING)), 0.2)
             x = jnp.sum(x * labels[:, None, None], axis=3) / math.sqrt(features)
         return flattened(x)
 
