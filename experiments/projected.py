@@ -14,7 +14,9 @@ Departures:
 - The backbone is timm's own `efficientnet_lite0`, and not the one that it converted from TensorFlow.
 - Batch normalisation sees the whole batch. Theirs sees 16 images at a time, as microbatches=4 gives.
 - The generator takes any size. Theirs takes squares from 128 pixels.
-- Biases that are trained start at 0, and the average of the generator gets batch statistics of its own.
+- Biases that are trained start at 0.
+- The average of the generator gets batch statistics of its own. Its half-life is 20,000 images at any batch size,
+  where theirs is in proportion to that size.
 """
 
 from dataclasses import dataclass
