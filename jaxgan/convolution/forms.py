@@ -102,7 +102,7 @@ def depthwise(a: Array, b: Array, unknown: int, geometry: Geometry) -> Array:
     dtype = a.dtype
     a, b = (array.astype(jnp.promote_types(dtype, jnp.float32)) for array in (a, b))
     if unknown == Y:
-        return sum(seen * b[tap][0] for tap, seen in _seen_by_taps(a, geometry).items()).astype(dtype)
+        return _summed_taps(_seen_by_taps(a, geometry), b[:, :, 0]).astype(dtype)
     if unknown == W:
         sums = [(seen * b).sum(axis=(0, 1, 2)) for seen in _seen_by_taps(a, geometry).values()]
         return jnp.stack(sums, dtype=dtype).reshape(geometry.shapes[W])
@@ -110,10 +110,15 @@ def depthwise(a: Array, b: Array, unknown: int, geometry: Geometry) -> Array:
     (batch, height, width, channels), (down, across) = geometry.shapes[X], geometry.strides
     blocks = block_geometry(geometry)
     w = _folded(geometry, W, a)[::-1, ::-1].reshape(*blocks.shapes[W][:2], down, 1, across, channels)
-    x = sum(seen[:, :, None, :, None] * w[tap] for tap, seen in _seen_by_taps(b, _mirror(blocks)).items())
+    x = _summed_taps({tap: y[:, :, None, :, None] for tap, y in _seen_by_taps(b, _mirror(blocks)).items()}, w)
     x = x.reshape(batch, x.shape[1] * down, -1, channels)
     (top, _), (left, _) = leads(geometry, 0), leads(geometry, 1)
     return x[:, top : top + height, left : left + width].astype(dtype)
+
+
+def _summed_taps(seen: dict[Pair, Array], w: Array) -> Array:
+    first, *others = (pixels * w[tap] for tap, pixels in seen.items())
+    return sum(others, first)
 
 
 @_bilinear

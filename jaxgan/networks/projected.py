@@ -45,7 +45,8 @@ class ProjectedDiscriminator(nn.Module):
         require(set(self.taps) <= set(maps), f"taps are among the backbone's maps {list(maps)}, not {self.taps}.")
         tapped = [maps[tap] for tap in self.taps]
         sizes = [(2 * tapped[0].shape[1], 2 * tapped[0].shape[2]), *(output.shape[1:3] for output in tapped)]
-        widths, mixed, logits = [self.width * 2**index for index in range(len(tapped))], None, []
+        widths, mixed = [self.width * 2**index for index in range(len(tapped))], None
+        logits: list[Array] = []
         for index in reversed(range(len(tapped))):
             x = self._mixed(tapped[index], widths[index], f"ccm{index}")
             # The paper mixes after enlarging. The two commute, and this order takes a quarter of the work.
