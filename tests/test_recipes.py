@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import peer_references
 import pytest
-from helpers import few_digits, load
+from helpers import few_digits, load, tiny_efficientnet
 from jax.scipy.stats import norm
 from jaxgan.experiments import goodfellow_cifar10, goodfellow_mnist, quickdraw
 
@@ -110,6 +110,8 @@ SIZES = {
         dense(128, 4 * 4 * 256) + 3 * (2 * 9 + 1) * 256**2 + 7 * 2 * 256 + dense(9 * 256, 3),
         dense(9 * 3, 128) + 7 * dense(9 * 128, 128) + dense(3, 128) + dense(128, 128) + dense(128, 1),
     ),
+    "biggan_cifar10": ((32, 32, 3), 9_416_196, 2_415_170),
+    "projected": ((256, 256, 3), 79_354_307, 10_331_328),
     "r3gan_stacked_mnist": ((32, 32, 3), R3GAN_BODY + 64 * 768, R3GAN_BODY + 768),  # 20.7M each
     "r3gan_cifar10": ((32, 32, 3), R3GAN_BODY + 10 * 64 + 128 * 768, 21_280_512),
     "stylegan2": ((256, 256, 3), 23_191_522, 24_001_089),
@@ -119,15 +121,23 @@ SIZES = {
 }
 
 
+def offline(name):
+    return [f"discriminator.network.backbone.weights={tiny_efficientnet()}"] if name == "projected" else []
+
+
 @pytest.mark.parametrize("name", bundled())
 def test_at_full_size_the_parameters_are_the_sources_and_a_step_traces(name):
-    (shape, *expected), experiment = SIZES[name], recipe(name)
+    (shape, *expected), experiment = SIZES[name], recipe(name, *offline(name))
     check_settings(experiment)
     labels = jnp.zeros((2, 10)) if experiment.conditional else None
     state = jax.eval_shape(lambda: jaxgan.init(experiment, jaxgan.Batch(jnp.zeros((2, *shape)), labels)))
     assert counts(state) == expected
     if name.startswith("r3gan"):  # whose second derivatives take seconds to trace through every block
         experiment, shape = recipe(name, *narrowed("channels=16 blocks=1")), (4, 4, 3)
+    if name == "projected":
+        experiment, shape = recipe(name, *offline(name), *narrowed("width=1", "taps=stem,")), (8, 8, 3)
+    if name == "biggan_cifar10":
+        experiment = recipe(name, *narrowed("channels=2,2 attention=None", "channels=2 halvings=0 attention=None"))
     if name.startswith("stylegan2"):  # with the lazy terms in every step
         experiment, shape = recipe(name, "updates=alternating", "augment=None", "augment_probability=0"), (4, 4, 3)
     # Other tests train these, or they differ from stylegan2 only in numbers.
@@ -145,13 +155,14 @@ def order(experiment, step=100):
 
 def test_the_order_of_updates_is_each_sources():
     orders = {
-        **dict.fromkeys(["tfgan_mnist", "stylegan2", "stylegan2_256", "stylegan2_1024", "stylegan2_cifar10"], "GD"),
+        **dict.fromkeys(["tfgan_mnist", "projected"], "GD"),
+        **dict.fromkeys(["stylegan2", "stylegan2_256", "stylegan2_1024", "stylegan2_cifar10"], "GD"),
         "quickdraw": "DdG",
         **dict.fromkeys(["mnist_fast", "infogan_mnist", "acgan_mnist", "grid25", "stacked_mnist", "images"], "Dg"),
         **dict.fromkeys(["quickstart", "goodfellow_1d", "r3gan_cifar10", "r3gan_stacked_mnist"], "DG"),
         **dict.fromkeys(["bigan_mnist", "mlp_mnist", "goodfellow_mnist", "goodfellow_cifar10"], "B"),
         **dict.fromkeys(["dcgan", "cdcgan_mnist"], "Dgg"),
-        **dict.fromkeys(["wgan_mlp", "wgan_dcgan", "wgan_gp_toy", "sngan_cifar10"], "DDDDDG"),
+        **dict.fromkeys(["wgan_mlp", "wgan_dcgan", "wgan_gp_toy", "sngan_cifar10", "biggan_cifar10"], "DDDDDG"),
     }
     assert {name: order(recipe(name)) for name in bundled()} == orders
     wgan = recipe("wgan_dcgan")

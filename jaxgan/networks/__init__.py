@@ -5,16 +5,21 @@ discriminator is called as `(x, labels, train)` and returns logits (N,). `labels
 experiment. Otherwise it holds floats: vectors (N, K) such as one-hot classes, signals or images.
 """
 
+from jaxgan.networks.biggan import BigGANDiscriminator, BigGANGenerator, SelfAttention
 from jaxgan.networks.conv import ConvDiscriminator, ConvGenerator
 from jaxgan.networks.dcgan import DCGANDiscriminator, DCGANGenerator
 from jaxgan.networks.dense import DenseDiscriminator, DenseGenerator
+from jaxgan.networks.fastgan import FastGANGenerator
 from jaxgan.networks.image import ImageDiscriminator, ImageGenerator
 from jaxgan.networks.labels import ConditionalBatchNorm, Projection, with_labels
+from jaxgan.networks.projected import ProjectedDiscriminator
 from jaxgan.networks.r3gan import R3GANDiscriminator, R3GANGenerator
 from jaxgan.networks.sngan import SNGANDiscriminator, SNGANGenerator
 from jaxgan.networks.stylegan2 import StyleGAN2Discriminator, StyleGAN2Generator
 
 __all__ = [
+    "BigGANDiscriminator",
+    "BigGANGenerator",
     "ConditionalBatchNorm",
     "ConvDiscriminator",
     "ConvGenerator",
@@ -22,13 +27,16 @@ __all__ = [
     "DCGANGenerator",
     "DenseDiscriminator",
     "DenseGenerator",
+    "FastGANGenerator",
     "ImageDiscriminator",
     "ImageGenerator",
+    "ProjectedDiscriminator",
     "Projection",
     "R3GANDiscriminator",
     "R3GANGenerator",
     "SNGANDiscriminator",
     "SNGANGenerator",
+    "SelfAttention",
     "StyleGAN2Discriminator",
     "StyleGAN2Generator",
     "with_labels",

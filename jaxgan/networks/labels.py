@@ -54,22 +54,29 @@ class ConditionalBatchNorm(nn.Module):
     """Batch normalisation of `x` (N, ..., C) whose gain and offset are linear in the labels, and start at 1 and 0.
 
     It returns batch_norm(x) * (1 + labels @ gain) + labels @ offset. With one-hot labels, each class has its own gain
-    and offset, as in Dumoulin et al. 2017: https://arxiv.org/abs/1610.07629.
+    and offset, as in Dumoulin et al. 2017: https://arxiv.org/abs/1610.07629. The last three fields are those of the two
+    linear layers. To be `spectral`, they need a `kernel_init` that is not 0.
     """
 
     momentum: float = 0.9
+    epsilon: float = 1e-5
+    spectral: bool = False
+    use_bias: bool = False
+    kernel_init: nn.initializers.Initializer = nn.initializers.zeros_init()
 
     @nn.compact
     def __call__(self, x: Array, labels: Array | None, train: bool) -> Array:
         is_plain = labels is None
-        x = nn.BatchNorm(not train, momentum=self.momentum, use_bias=is_plain, use_scale=is_plain)(x)
+        x = nn.BatchNorm(
+            not train, momentum=self.momentum, epsilon=self.epsilon, use_bias=is_plain, use_scale=is_plain
+        )(x)
         if labels is None:
             return x
         labels = _at_every_pixel(x, labels)
-        gain, offset = (
-            nn.Dense(x.shape[-1], use_bias=False, kernel_init=nn.initializers.zeros_init(), name=name)(labels)
-            for name in ("gain", "offset")
-        )
+        layers = [
+            nn.Dense(x.shape[-1], self.use_bias, kernel_init=self.kernel_init, name=name) for name in ("gain", "offset")
+        ]
+        gain, offset = (spectrally(layer, train)(labels) if self.spectral else layer(labels) for layer in layers)
         return x * (1 + gain) + offset
 
 
