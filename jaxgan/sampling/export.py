@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +22,8 @@ from jaxgan.run.folder import DATA_SETTINGS, environment
 from jaxgan.sampling.generator import TrainedGenerator
 from jaxgan.sampling.looped import Looped
 from jaxgan.sampling.run import Run
-from jaxgan.sampling.sampler import CHUNK, Sampler
+from jaxgan.sampling.sampler import CHUNK, ChunkInputs, Sampler
+from jaxgan.shard import fold_in
 from jaxgan.system import account, files, outputs
 
 FORMAT = 2
@@ -50,6 +51,9 @@ class Export(TrainedGenerator):
         inputs, generate = (_read(path / name, config) for name in (INPUTS, GENERATE))
         self.sampler = Sampler(Looped(inputs.call), Looped(generate.call), self.data, self.is_conditional)
         self.frozen_hashes = config.get("frozen", [])
+
+    def project(self, *_: Any, **__: Any) -> NoReturn:
+        raise InputError(f"{self.path} is an export, which has no gradient to follow. Project with its run.")
 
 
 def write_export(run: Run, path: Path) -> None:
@@ -125,7 +129,7 @@ def _programs(run: Run, examples: Callable[..., tuple[Array, Array]]) -> dict[st
     (first,) = run.sampler.inputs(0, range(1))
     (batch,) = jax.export.symbolic_shape("batch")
     z, labels = (jax.ShapeDtypeStruct((batch, *x.shape[1:]), x.dtype) for x in first[:2])
-    own, renoised = (x.astype(float) for x in run.sampler.examples([first, first._replace(noise=first.noise + 1)]))
+    own, renoised = (x.astype(float) for x in run.sampler.examples([first, first.with_key(lambda key: key + 1)]))
     # One at a time, unless the generator draws noise or couples its examples, and so needs the run's own chunks.
     for size in [CHUNK] if (renoised != own).any() else [1, CHUNK]:
         generate = exported(partial(_in_groups, examples, size), z, labels, first.noise)
@@ -137,15 +141,17 @@ def _programs(run: Run, examples: Callable[..., tuple[Array, Array]]) -> dict[st
     raise InputError(f"The exported generator does not give the samples of {run.path}, so nothing is written.")
 
 
-def _in_groups(examples: Callable[..., Any], size: int, z: Array, labels: Array, noise: Array) -> tuple[Array, Array]:
+def _in_groups(examples: Callable[..., Any], size: int, z: Array, labels: Array, noise: Any) -> tuple[Array, Array]:
     """Takes a batch of any size. The network sees groups of a fixed one, so it may take `len` of its input."""
-    count, key = z.shape[0], jax.random.wrap_key_data(noise)
+    count = z.shape[0]
     groups = jnp.arange((count + size - 1) // size)
 
     def one(group: Array) -> tuple[Array, Array]:
+        def own(key: Array) -> Array:
+            return jnp.where(group == 0, key, jax.random.key_data(fold_in(jax.random.wrap_key_data(key), group)))
+
         rows = jnp.minimum(group * size + jnp.arange(size), count - 1)
-        own_noise = jnp.where(group == 0, noise, jax.random.key_data(jax.random.fold_in(key, group)))
-        return examples(z[rows], labels[rows], own_noise)
+        return examples(*ChunkInputs(z[rows], labels[rows], noise).with_key(own))
 
     x, finite = jax.vmap(one)(groups)
     return x[jnp.arange(count) // size, jnp.arange(count) % size], finite.all()

@@ -40,7 +40,7 @@ class TrainedGenerator:
         """Returns `count` samples. Sample i of a seed is the same whatever the count.
 
         Without a `label`, a conditional generator's labels follow its data's. A `truncation` under 1 scales the
-        latents toward their mean, which trades variety for typical samples.
+        latents, or the w of a generator with a mapping, toward their mean. That trades variety for typical samples.
         """
         return np.concatenate(list(self.chunks(count, seed, label, truncation)))
 

@@ -2,6 +2,7 @@
 
 import math
 import zipfile
+from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,9 +14,10 @@ from jax import Array, lax
 
 from jaxgan.config.settings import build
 from jaxgan.data.dataset import Dataset, Summary
+from jaxgan.data.encoding import Coding
 from jaxgan.data.order import stream_rows
 from jaxgan.errors import InputError
-from jaxgan.game.apply import apply, initialize
+from jaxgan.game.apply import apply, initialize, named_method
 from jaxgan.game.checks import has_batch_norm
 from jaxgan.game.forward_pass import Forward, from_latent
 from jaxgan.game.state import State, Tree, Weights
@@ -23,12 +25,14 @@ from jaxgan.run.checkpoints import Arrays, flatten_paths, under, unflatten
 from jaxgan.run.experiment import Experiment
 from jaxgan.sampling.looped import Looped
 from jaxgan.sampling.sampler import CHUNK, ChunkInputs, Sampler
-from jaxgan.shard import fold_in, is_float, keys_at
+from jaxgan.shard import Shard, fold_in, is_float, keys_at
 from jaxgan.system import files
+from jaxgan.system.xla import exact_jit
 
 MEASURING_BATCHES = 16
 SMALL_PIXELS = CHUNK * 64 * 64
 MIN_ROWS, MAX_ROWS, MAX_ROW_BYTES = 16, 10_000, 2**24
+W_AVG_LATENTS, W_AVG_LATENTS_PER_LABEL = 10_000, 1_000
 
 
 class DataRows(NamedTuple):
@@ -69,15 +73,19 @@ def noise_key(seed: Any, chunk: Any) -> Array:
 class Inference:
     """Runs the generator's `__call__` with train=False. `inputs` and `examples` are pure, so they can be exported.
 
-    `batch_size` is how many samples the network makes at once.
+    A generator with the methods `mapping(z, labels)`, `synthesis(styles, shape)` and `num_styles(shape)` is run
+    through those, and is truncated between them. `batch_size` is how many samples the network makes at once.
     """
 
     def __init__(self, experiment: Experiment, data: Summary, batch_size: int, rows: DataRows) -> None:
         self.data, self.batch_size, self.rows, self._experiment = data, batch_size, rows, experiment
         self.network, self._latent = build(experiment.generator.network), build(experiment.latent)
-        self.can_truncate, self._is_conditional = hasattr(self._latent, "truncate"), experiment.is_conditional(data)
+        self.has_mapping = callable(getattr(self.network, "num_styles", None))
+        self.can_truncate = self.has_mapping or hasattr(self._latent, "truncate")
+        self._is_conditional = experiment.is_conditional(data)
         self._draw, self._generate = Looped(self.inputs), Looped(self.examples)
         self._measure = Looped(partial(self._statistics, from_latent))
+        self._measure_w_avg = exact_jit(self._w_avg)
 
     @staticmethod
     def for_training(experiment: Experiment, dataset: Dataset, state: State, batch_size: int | None) -> "Inference":
@@ -102,19 +110,23 @@ class Inference:
 
     def check(self) -> None:
         """Traces sampling, so that a generator which cannot sample fails before it is trained."""
-        jax.eval_shape(lambda weights: self.examples(weights, *self._blank_inputs()), self._shapes)
+        weights = jax.eval_shape(partial(self._with_w_avg, self._w_avg), self._shapes)
+        jax.eval_shape(lambda weights: self.examples(weights, *self._blank_inputs()), weights)
 
     def sampler(self, calibrated: Weights) -> Sampler:
         conditions = self.rows.labels if self.data.condition else None
         return Sampler(self._draw, self._generate, self.data, self._is_conditional, (calibrated,), conditions)
 
     def calibrated(self, weights: Weights, forward: Forward | None = None) -> Weights:
-        """Returns the weights with batch statistics that are measured for them, on fixed latents.
+        """Returns the weights with batch statistics, and any mean of w, that are measured for them, on fixed latents.
 
         Running statistics lag behind the weights, by the whole of a short run if their decay is slow, and never
         describe an average of the weights. This measures the layers of `__call__`, or else those of `forward`.
         """
         weights = jax.device_put(weights, jax.local_devices()[0])
+        return self._with_w_avg(self._measure_w_avg, self._with_statistics(weights, forward))
+
+    def _with_statistics(self, weights: Weights, forward: Forward | None) -> Weights:
         if not weights.stats:
             return weights
         if forward and self.rows.examples is not None:
@@ -130,22 +142,70 @@ class Inference:
         stats = jax.tree.map(lambda *xs: np.mean(xs, axis=0) if is_float(xs[0]) else xs[0], *measure(batches, weights))
         return Weights(weights.params, jax.device_put(stats, jax.local_devices()[0]))
 
-    def inputs(self, seed: Any, chunk: Any, truncation: Any) -> tuple[Array, Array, Array]:
+    def inputs(self, seed: Any, chunk: Any, truncation: Any) -> tuple[Array, Array, Any]:
         """Returns a chunk's latents, class numbers and noise. Other conditions are drawn on the host."""
         z, labels, noise = self._inputs(fold_in(jax.random.key(seed), "sample"), chunk)
+        if self.has_mapping:
+            return z, labels, (noise, jnp.float32(truncation))
         return self._latent.truncate(z, truncation) if self.can_truncate else z, labels, noise
 
-    def examples(self, weights: Weights, z: Array, labels: Array, noise: Array) -> tuple[Array, Array]:
+    def examples(self, weights: Weights, z: Array, labels: Array, noise: Any) -> tuple[Array, Array]:
         """Returns samples in the data's units, for labels as the data has them, and whether all are finite."""
-        key = jax.random.wrap_key_data(noise)
-        if len(z) > self.batch_size:
-            batches = len(z) // self.batch_size
-            parts = [x.reshape(batches, -1, *x.shape[1:]) for x in (z, labels)]
-            keys = jax.random.key_data(jax.random.split(key, batches))
-            x, finite = lax.map(lambda part: self.examples(weights, *part), (*parts, keys))
-            return x.reshape(-1, *x.shape[2:]), finite.all()
-        x, _ = apply(self.network, weights, z, self._encoded(labels), self.data.shape, False, key=key)
-        return self._experiment.coding(self.data).decode(x), jnp.isfinite(x).all()
+        key_data, truncation = noise if self.has_mapping else (noise, None)
+
+        def batch(z: Array, labels: Array, key: Array) -> tuple[Array, Array]:
+            if self.has_mapping:
+                x = self.from_w(weights, self._truncated(weights, z, labels, truncation), key)
+            else:
+                x = self.from_z(weights, z, labels, key)
+            return self.coding.decode(x), jnp.isfinite(x).all()
+
+        key, batches = jax.random.wrap_key_data(key_data), len(z) // self.batch_size
+        if len(z) <= self.batch_size:
+            return batch(z, labels, key)
+        parts = [x.reshape(batches, -1, *x.shape[1:]) for x in (z, labels)]
+        x, finite = lax.map(lambda part: batch(*part), (*parts, jax.random.split(key, batches)))
+        return x.reshape(-1, *x.shape[2:]), finite.all()
+
+    def from_z(self, weights: Weights, z: Array, labels: Array, key: Array, shard: Shard = Shard()) -> Array:  # noqa: B008
+        """Returns examples in the networks' range, for labels as the data has them."""
+        return apply(self.network, weights, z, self._encoded(labels), self.data.shape, False, key=key, shard=shard)[0]
+
+    def mapping(self, weights: Weights, z: Array, labels: Array) -> Array:
+        """Returns w, of shape (N, W), for labels as the data has them."""
+        method = named_method("mapping")
+        return apply(self.network, weights, z, self._encoded(labels), key=noise_key(0, 0), method=method)[0]
+
+    def from_w(self, weights: Weights, w: Array, key: Array, shard: Shard = Shard()) -> Array:  # noqa: B008
+        """Returns examples in the networks' range, for one w for all layers (N, W), or one for each (N, L, W)."""
+        styles = w if w.ndim == 3 else w[:, None].repeat(self.network.num_styles(self.data.shape), axis=1)
+        method = named_method("synthesis")
+        return apply(self.network, weights, styles, self.data.shape, key=key, method=method, shard=shard)[0]
+
+    @property
+    def coding(self) -> Coding:
+        return self._experiment.coding(self.data)
+
+    def _truncated(self, weights: Weights, z: Array, labels: Array, psi: Array) -> Array:
+        """Returns w_avg + psi (w - w_avg), where w_avg is the mean for each example's own label."""
+        w = self.mapping(weights, z, labels)
+        if self._is_conditional and self.data.condition:  # such labels are too many for a table
+            w_avg = lax.cond(psi < 1, lambda: self._w_avg(weights, labels), lambda: w)
+        else:
+            w_avg = weights.stats["truncation"]["w_avg"][labels if self._is_conditional else 0]
+        return w + (1 - psi) * (w_avg - w)  # in this form, 1 changes no bit
+
+    def _with_w_avg(self, measure: Callable[..., Array], weights: Weights) -> Weights:
+        if not self.has_mapping or (self._is_conditional and self.data.condition):
+            return weights
+        w_avg = measure(weights, np.arange(len(self.data.classes) if self._is_conditional else 1))
+        return Weights(weights.params, {**weights.stats, "truncation": {"w_avg": w_avg}})
+
+    def _w_avg(self, weights: Weights, labels: Array) -> Array:
+        """Returns the mean of w for each label, over fixed latents."""
+        count = W_AVG_LATENTS_PER_LABEL if self._is_conditional else W_AVG_LATENTS
+        z = jax.vmap(self._latent)(keys_at(fold_in(jax.random.key(0), "w_avg"), jnp.arange(count)))
+        return lax.map(lambda label: self.mapping(weights, z, label[None].repeat(count, axis=0)).mean(axis=0), labels)
 
     @cached_property
     def _shapes(self) -> Weights:
@@ -155,7 +215,7 @@ class Inference:
 
         return jax.eval_shape(weights)
 
-    def _blank_inputs(self) -> tuple[Array, Array, Array]:
+    def _blank_inputs(self) -> tuple[Array, Array, Any]:
         z, _, noise = self.inputs(0, 0, 1.0)
         return z, self.data.zeros(CHUNK, jnp.zeros)[1], noise
 

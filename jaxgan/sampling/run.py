@@ -16,7 +16,7 @@ from jaxgan.config import fingerprint
 from jaxgan.config.description import describe, differences
 from jaxgan.config.settings import build
 from jaxgan.data.dataset import Summary
-from jaxgan.errors import InputError, require
+from jaxgan.errors import InputError, check_integer, require
 from jaxgan.game.apply import BoundNetwork, apply, named_method
 from jaxgan.game.checks import as_heads
 from jaxgan.game.forward_pass import from_latent
@@ -30,6 +30,8 @@ from jaxgan.run.folder import RunFolder, summarise
 from jaxgan.run.source import SourceCode
 from jaxgan.sampling.generator import Context, TrainedGenerator
 from jaxgan.sampling.inference import DataRows, Inference, noise_key, saved_weights
+from jaxgan.sampling.labels import means_all
+from jaxgan.sampling.projection import STEPS, Projection, Projector, check_count
 from jaxgan.sampling.sampler import Sampler
 from jaxgan.system.console import warn
 
@@ -159,6 +161,46 @@ class Run(TrainedGenerator):
             label = self.encode_labels(label, len(real))
         return np.asarray(self.discriminator(real, label)["logits"])
 
+    def project(
+        self, images: np.ndarray, label: Any = None, steps: int | None = None, space: str | None = None
+    ) -> Projection:
+        """Finds the latents whose samples are closest to these uint8 images (N, H, W, C), which are like the data's.
+
+        Args:
+            label: of a conditional run. Without one, or with "all", each picture gets the class that suits it best.
+            steps: of gradient descent for each picture, by default 500.
+            space: "z"; or, for a generator with a mapping, "w" (its default) or "w+", which is one w for each layer.
+        """
+        data, images, steps = self.data, np.asarray(images), STEPS if steps is None else steps
+        require(data.is_images, f"{self.path} makes {data.kind}, and only pictures can be projected.")
+        require(
+            images.shape[1:] == data.shape and images.dtype == np.uint8,
+            f"images must be a uint8 batch like the data ({data}), not {images.dtype} of {images.shape}.",
+        )
+        check_count(len(images), data.shape)
+        check_integer("steps", steps, 1)
+        spaces = ("w", "w+", "z") if self.inference.has_mapping else ("z",)
+        require(space in (None, *spaces), f"{self.path} has no space {space}. Choose from: {', '.join(spaces)}.")
+        if data.condition:
+            self._check_has_label(label)
+        labels = None if self.is_conditional and means_all(label, data) else self._rows(label, len(images))
+        with self.context():
+            return self._projector.project(images, labels, steps, space or spaces[0])
+
+    def generate(self, z: np.ndarray, label: Any = None, noise: np.ndarray | None = None) -> np.ndarray:
+        """Returns the samples of these latents, with the `noise` that `project` found, if that is given.
+
+        A generator with a mapping also takes styles (N, layers, W). Those need no label, and all get the same noise.
+        """
+        is_styles = self.inference.has_mapping and np.ndim(z) == 3
+        if noise is None and not is_styles:
+            return super().generate(z, label)
+        if not is_styles:
+            self._check_has_label(label)
+        self._check(len(z), 0)
+        with self.context():
+            return self._projector.generate(np.asarray(z), self._rows(label, len(z)), noise, is_styles)
+
     def log(self) -> list[dict[str, Any]]:
         """Returns the rows of metrics.jsonl."""
         return logs.read(self.path / logs.NAME)
@@ -171,6 +213,10 @@ class Run(TrainedGenerator):
     @cached_property
     def sampler(self) -> Sampler:  # type: ignore[override]
         return self.inference.sampler(self.calibrated)
+
+    @cached_property
+    def _projector(self) -> Projector:
+        return Projector(self.inference, self.calibrated)
 
     @contextmanager
     def _loading(self) -> Iterator[None]:

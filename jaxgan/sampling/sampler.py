@@ -1,7 +1,7 @@
 """From a generator to samples. Grids in training, and samples of runs and of exports, all come from here."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -24,7 +24,13 @@ class ChunkInputs(NamedTuple):
 
     z: Any
     labels: Any  # as the data has them. An unconditional generator ignores them
-    noise: Any  # the data of a key, for noise that the generator draws itself
+    # The data of a key, for noise that the generator draws itself. With a mapping, the pair of that and the truncation,
+    # which must wait for the labels.
+    noise: Any
+
+    def with_key(self, change: Callable[[Any], Any]) -> "ChunkInputs":
+        key_data, *rest = self.noise if isinstance(self.noise, tuple) else [self.noise]
+        return self._replace(noise=(change(key_data), *rest) if rest else change(key_data))
 
 
 @dataclass(frozen=True)

@@ -110,6 +110,15 @@ def _sample(arguments: argparse.Namespace) -> None:
     save_samples(open_run, arguments.out, arguments.count, arguments.seed, arguments.label, arguments.truncation)
 
 
+def _project(arguments: argparse.Namespace) -> None:
+    from jaxgan.shell.api import load
+    from jaxgan.shell.project import save_projection
+
+    open_run = partial(load, arguments.run, checkpoint=arguments.checkpoint, raw=arguments.raw, **_consents(arguments))
+    options = {name: getattr(arguments, name) for name in ("label", "steps", "space")}
+    save_projection(open_run, arguments.input, arguments.overrides, arguments.out, **options)
+
+
 def _export(arguments: argparse.Namespace) -> None:
     from jaxgan.shell.api import export, load
 
@@ -122,7 +131,8 @@ def _eval(arguments: argparse.Namespace) -> None:
     process_setup.share_one_heap()
     weights = f"features.{'model' if arguments.features == 'dinov2' else 'weights'}={arguments.weights}"
     overrides = [*arguments.overrides, weights] if arguments.weights else arguments.overrides
-    chosen = {name: getattr(arguments, name) for name in ("features", "metrics", "count", "seed", "checkpoint")}
+    options = ("features", "metrics", "count", "seed", "truncation", "checkpoint")
+    chosen = {name: getattr(arguments, name) for name in options}
     chosen["features"] = chosen["features"] or ("inception" if arguments.weights else None)
     with redirect_stdout(sys.stderr if arguments.json else sys.stdout):  # an experiment's file may print too
         from jaxgan.shell.evaluate import evaluate, report
@@ -202,8 +212,24 @@ def _parser() -> argparse.ArgumentParser:
     sample.add_argument("--checkpoint", default="last", metavar="WHICH", help=checkpoints)
     raw = "use the generator's own weights, and not their average (EMA)"
     sample.add_argument("--raw", action="store_true", help=raw)
-    truncation = "from 0 to 1: scales the latents, for more typical and less varied samples (default: 1)"
+    truncation = "from 0 to 1: scales the latents, or w, for more typical and less varied samples (default: 1)"
     sample.add_argument("--truncation", type=float, default=1.0, metavar="T", help=truncation)
+
+    example = "runs/quickstart mnist_5k 'split=train[:8]' --out found.png"
+    project = command("project", _project, "Find the latents from which a run's generator makes pictures.", example)
+    project.add_argument("run", type=Path, help="a run folder, whose experiment file this runs")
+    project.add_argument("input", help="one picture, or any data")
+    settings = "split, max_examples, layout, value_range or skip_unreadable"
+    project.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE", help=settings)
+    kinds = "the latents and their images (.npz), or each target beside its result (.png)"
+    project.add_argument("--out", type=Path, required=True, metavar="PATH", help=kinds)
+    project.add_argument("--steps", type=int, metavar="N", help="of gradient descent for each picture (default: 500)")
+    spaces = "z, or with a mapping w (the default there) or w+, which is one w for each layer"
+    project.add_argument("--space", metavar="SPACE", help=spaces)
+    label = "as sample takes it, or all for the best class (default: the data's own labels, or else the best class)"
+    project.add_argument("--label", metavar="L", help=label)
+    project.add_argument("--checkpoint", default="last", metavar="WHICH", help=checkpoints)
+    project.add_argument("--raw", action="store_true", help=raw)
 
     purpose = "Write a run's generator alone, as StableHLO and safetensors."
     export = command("export", _export, purpose, "runs/quickstart --out digits")
@@ -228,10 +254,11 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument("--weights", metavar="PATH", help="Inception's weights file, or DINOv2's folder or name")
     score.add_argument("--count", type=int, metavar="N", help="how many samples (default: 10,000 of a run; all data)")
     score.add_argument("--seed", type=int, metavar="S", help="which samples (default: 0)")
+    score.add_argument("--truncation", type=float, default=1.0, metavar="T", help=truncation)
     score.add_argument("--checkpoint", metavar="WHICH", help=checkpoints)
     score.add_argument("--json", action="store_true", help="print each metric's value and protocol as JSON")
 
-    for added in (train, sweep, sample, export, score):
+    for added in (train, sweep, sample, project, export, score):
         changed = "go on although the code is not what trained the run; training marks the run"
         added.add_argument("--allow-code-change", action="store_true", help=changed)
         trusted = "run the Python in a run folder that this account did not make, now and from now on"

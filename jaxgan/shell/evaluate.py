@@ -56,6 +56,7 @@ def evaluate(
     metrics: str | Sequence[str] | dict[str, Any] | None = None,
     count: int | None = None,
     seed: int | None = None,
+    truncation: float = 1.0,
     checkpoint: str | int | None = None,
     overrides: Sequence[str] = (),
     allow_code_change: bool = False,
@@ -69,6 +70,7 @@ def evaluate(
         features, metrics: names as on the command line, or objects as `Evaluation` takes them. By default they are
             the run's own; or else the Fréchet distance, on a bundled classifier that suits the data or on Inception.
         count, seed: which samples. By default 10,000 of a run's, and all of a data set.
+        truncation: of a run's samples. Any but 1 is a part of the protocol.
         checkpoint: of a run's folder: "last", "best" or a step.
         overrides: such as `["split=test", "image_size=64", "metrics.recall.k=5", "source.split=test"]`.
         allow_code_change, trust: as `load` takes them.
@@ -83,6 +85,7 @@ def evaluate(
     else:
         require(checkpoint is None, "A checkpoint can be chosen only in a run's folder.")
     run = source if isinstance(source, TrainedGenerator) else None
+    require(run or truncation == 1, "Only a run's samples can be truncated.")
     with run.context() if run else nullcontext():
         evaluation = _chosen(run, against, features, metrics)
         samples = run or read_as_stored(source, reading)
@@ -95,7 +98,9 @@ def evaluate(
         if not evaluation.has_features_for(reference):
             evaluation = replace(evaluation, features=kinds.Inception())
         evaluation = apply(evaluation, [word for word in words if word.startswith("features.")], {})
-        return _scores(samples, reference, evaluation)
+        scores = _scores(samples, reference, evaluation, truncation)
+    noted = {} if truncation == 1 else {"truncation": truncation}
+    return {name: score._replace(protocol=score.protocol | noted) for name, score in scores.items()}
 
 
 def _is_run_folder(source: Any) -> bool:
@@ -146,11 +151,13 @@ def _reference(
     return read_reference(against, samples.summary, evaluation.split, reading)
 
 
-def _scores(samples: TrainedGenerator | Dataset, reference: Dataset, evaluation: Evaluation) -> dict[str, Score]:
+def _scores(
+    samples: TrainedGenerator | Dataset, reference: Dataset, evaluation: Evaluation, truncation: float
+) -> dict[str, Score]:
     count, seed = evaluation.count or COUNT, evaluation.seed
     if isinstance(samples, TrainedGenerator):
         most, name = MAX_SAMPLES, f"{samples.path}, step {samples.step}"
-        chunks = samples.chunks(count, seed, reference=reference)
+        chunks = samples.chunks(count, seed, truncation=truncation, reference=reference)
     else:
         most, chunks, name = len(samples), _some(samples, count, seed), str(samples)
     require(count <= most, f"count is {count:,}, and the source has at most {most:,} samples.")
@@ -185,4 +192,5 @@ def report(scores: dict[str, Score], as_json: bool) -> None:
     weights += " (not the standard ones, so this is no FID)" if protocol.get("standard") is False else ""
     against = f", against {protocol['reference_count']:,} of {protocol['reference']}" if "reference" in protocol else ""
     say(f"\nFeatures: {protocol.get('features')}{weights}\nResize: {protocol.get('resize')}")
-    say(f"Samples: {protocol['count']:,}, seed {protocol['seed']}{against}")
+    truncation = f", truncation {protocol['truncation']}" if "truncation" in protocol else ""
+    say(f"Samples: {protocol['count']:,}, seed {protocol['seed']}{truncation}{against}")

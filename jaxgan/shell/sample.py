@@ -43,8 +43,8 @@ def save_samples(
         classes = int(np.count_nonzero(data.class_counts))
         columns = PER_CLASS if count is None else -(-count // classes)
         count = columns * classes
-    elif run.is_conditional and label and outputs.local_path(label).suffix[1:2].isalpha() and label not in data.classes:
-        label = _read_labels(label, data.condition)
+    elif names_a_file(label, run):
+        label = read_labels(label, data.condition)
         given = len(label_rows(label, None, data))
         count = given if count is None and given > 1 else count
     count = COUNT if count is None else count
@@ -77,7 +77,12 @@ def _check_count(count: int, kind: str) -> None:
     )
 
 
-def _read_labels(given: str, condition: Condition | None) -> Any:
+def names_a_file(label: str | None, run: TrainedGenerator) -> bool:
+    is_path = label and run.is_conditional and outputs.local_path(label).suffix[1:2].isalpha()
+    return bool(is_path) and label not in run.classes
+
+
+def read_labels(given: str, condition: Condition | None) -> Any:
     """Reads an .npy of labels, or one picture, which is cropped and resized as training's were."""
     path = outputs.local_path(given)
     if path.suffix.lower() == ".npy":
@@ -87,11 +92,15 @@ def _read_labels(given: str, condition: Condition | None) -> Any:
             raise InputError(f"Cannot read {path} as an array ({error}).") from error
     if condition is None or condition.dtype != "uint8":
         return np.asarray(given)  # no label of this run, as the sampler will say
-    height, width, channels = condition.shape
+    return read_picture(path, condition.shape)
+
+
+def read_picture(path: Path, shape: tuple[int, ...]) -> np.ndarray:
+    height, width, channels = shape
     (found,) = decode_all([str(path)], (height, width))
     if isinstance(found, str):
         raise InputError(f"Cannot read {path} ({found}).")
-    return np.frombuffer(with_channels(found.pixels, (height, width), channels), np.uint8).reshape(condition.shape)
+    return np.frombuffer(with_channels(found.pixels, (height, width), channels), np.uint8).reshape(shape)
 
 
 def _save_arrays(arrays: dict[str, Iterator[np.ndarray]], count: int, classes: tuple[str, ...], path: Path) -> None:
