@@ -9,7 +9,7 @@ from jaxgan.shell import commands
 
 
 @pytest.mark.parametrize(
-    "command", ["", "list", "train", "sweep", "compare", "sample", "export", "data", "eval", "reproduce"]
+    "command", ["", "list", "train", "sweep", "compare", "sample", "project", "export", "data", "eval", "reproduce"]
 )
 def test_every_command_has_help_with_an_example(command, capsys):
     with pytest.raises(SystemExit, match="0"):

@@ -192,7 +192,7 @@ class Inference:
         if self._is_conditional and self.data.condition:  # such labels are too many for a table
             w_avg = lax.cond(psi < 1, lambda: self._w_avg(weights, labels), lambda: w)
         else:
-            w_avg = weights.stats["truncation"]["w_avg"][labels if self._is_conditional else 0]
+            w_avg = jnp.asarray(weights.stats["truncation"]["w_avg"])[labels if self._is_conditional else 0]
         return w + (1 - psi) * (w_avg - w)  # in this form, 1 changes no bit
 
     def _with_w_avg(self, measure: Callable[..., Array], weights: Weights) -> Weights:

@@ -1,6 +1,6 @@
 """Finding the latents of pictures: gradient descent on a pixel loss at all scales, from the nearest of many samples.
 
-It follows Karras et al. 2020, section 5 (https://arxiv.org/abs/1912.04958), but needs no pretrained network. Pictures
+Like the projector of Karras et al. 2020, https://arxiv.org/abs/1912.04958, it finds the noise too. Pictures
 are searched one at a time, so that none can affect another, and the device's memory does not grow with their number.
 """
 
@@ -19,14 +19,16 @@ from jax import Array
 from jaxgan.errors import Diverged, require
 from jaxgan.game.state import Weights
 from jaxgan.sampling.inference import Inference, noise_key
-from jaxgan.sampling.labels import label_rows
 from jaxgan.shard import Shard
 from jaxgan.system.console import progress
 from jaxgan.system.xla import exact_jit
 
 STEPS, MAX_PICTURES, MAX_PIXELS = 500, 10_000, 2**26
-SAMPLES, STARTS, THUMBNAIL, KEPT_LABELS = 1_024, 8, 8, 20
-RATE, PRIOR, NOISE_PRIOR, NOISE_WAITS = 0.1, 0.5, 1.0, 0.3
+SAMPLES, STARTS, THUMBNAIL = 1_024, 8, 8
+KEPT_LABELS = 20  # whose samples are kept for later pictures
+RATE = 0.1  # in deviations of the latent
+PRIOR, NOISE_PRIOR = 0.5, 1.0  # the weights of their mean squares in the loss
+NOISE_WAITS = 0.3  # for this share of the steps, so that the noise explains only what the latent cannot
 _ADAM = optax.scale_by_adam(b2=0.99)
 
 
@@ -134,19 +136,18 @@ class Projector:
                 samples_of[name] = self._samples(label, space)
             found.append(self._search(image, samples_of[name], steps, space))
         latents, chosen, noise = (np.stack(arrays) for arrays in zip(*found, strict=True))
+        noise = noise if self._is_noisy else None
         if space != "z" or self._is_noisy:
             made = self.generate(latents, chosen, noise, space != "z")
-        else:
+        else:  # as `Run.generate` will make them
             made = np.concatenate(list(self._sampler.chunks(len(images), 0, chosen, z=latents)))
-        return Projection(
-            latents, made, chosen if self._sampler.is_conditional else None, noise if self._is_noisy else None
-        )
+        return Projection(latents, made, chosen if self._sampler.is_conditional else None, noise)
 
     def generate(self, latents: np.ndarray, labels: Any, noise: np.ndarray | None, in_w: bool) -> np.ndarray:
         shape, noise_shape = self._styles_shape if in_w else self._z.shape[1:], (len(latents), sum(self._noise_sizes))
         require(latents.shape[1:] == shape, f"z must be a batch of latents of shape {shape}, not {latents.shape}.")
         require(noise is None or np.shape(noise) == noise_shape, f"noise must have the shape {noise_shape}.")
-        labels = self._blank_label[None] if labels is None else labels
+        labels = self._blank_label if labels is None else labels
 
         def one(index: int) -> np.ndarray:
             inputs = latents[index], None if noise is None else noise[index], labels[index % len(labels)]
@@ -165,8 +166,7 @@ class Projector:
             point, label = (latent, np.zeros(sum(self._noise_sizes), np.float32)), jnp.asarray(label)
             state = _ADAM.init(point)
             for t in (np.arange(steps, dtype=np.float32) + 0.5) / steps:
-                rate = RATE * min(1, t / 0.05) * (1 - np.cos(np.pi * min(1, (1 - t) / 0.5))) / 2
-                # The noise waits, so that it explains only what the latent cannot.
+                rate = RATE * min(t / 0.05, 1, 2 * (1 - t))  # it warms up, and falls over the second half
                 rates = np.float32([rate, rate * (has_noise and t > NOISE_WAITS)])
                 point, state, loss = step(self._weights, target, label, spread, rates, point, state)
             return float(loss), point[0], label, point[1]
@@ -211,13 +211,11 @@ class Projector:
         return self._inference.coding.decode(x)[0], jnp.isfinite(x).all()
 
     def _samples(self, label: np.ndarray | None, space: str) -> _Samples:
-        sampler, data = self._sampler, self._sampler.data
+        """Draws samples for one label, given as a batch of one, or else for each class in turn."""
+        sampler, count = self._sampler, max(SAMPLES, len(self._sampler.data.classes))
         if label is None and sampler.is_conditional:
-            label = label_rows(
-                np.resize(np.flatnonzero(data.class_counts), max(SAMPLES, len(data.classes))), None, data
-            )
-        label = self._blank_label[None] if label is None else label
-        count = max(SAMPLES, len(label))
+            label = np.resize(np.flatnonzero(sampler.data.class_counts).astype(np.int32), count)
+        label = self._blank_label if label is None else label
         z, labels = np.resize(self._z, (count, *self._z.shape[1:])), np.broadcast_to(label, (count, *label.shape[1:]))
         thumbnails = np.concatenate([_thumbnails(chunk) for chunk in sampler.chunks(count, 0, label, z=z)])
         if space == "z":
@@ -235,17 +233,17 @@ class Projector:
 
     @cached_property
     def _blank_label(self) -> np.ndarray:
-        return self._sampler.data.zeros(1, np.zeros)[1][0]
+        return self._sampler.data.zeros(1, np.zeros)[1]
 
     @cached_property
     def _styles_shape(self) -> tuple[int, int]:
-        w = jax.eval_shape(self._inference.mapping, self._weights, self._z[:1], self._blank_label[None])
+        w = jax.eval_shape(self._inference.mapping, self._weights, self._z[:1], self._blank_label)
         return self._inference.network.num_styles(self._sampler.data.shape), w.shape[1]
 
     @cached_property
     def _noise_sizes(self) -> list[int]:
         shard = _GivenNoise(noise=None)
-        inputs = self._weights, self._z[:1], self._blank_label[None], noise_key(0, 0)
+        inputs = self._weights, self._z[:1], self._blank_label, noise_key(0, 0)
         jax.eval_shape(partial(self._inference.from_z, shard=shard), *inputs)
         return shard.sizes
 
@@ -254,7 +252,7 @@ class Projector:
         """Is true of any other noise too, such as dropout's. That is not searched, and all pictures get the same."""
         if self._noise_sizes:
             return True
-        (first,) = self._sampler.inputs(0, range(1), self._blank_label[None])
+        (first,) = self._sampler.inputs(0, range(1), self._blank_label)
         return not np.array_equal(*self._sampler.examples([first, first.with_key(lambda key: key + 1)]))
 
 

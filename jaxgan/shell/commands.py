@@ -215,7 +215,7 @@ def _parser() -> argparse.ArgumentParser:
     truncation = "from 0 to 1: scales the latents, or w, for more typical and less varied samples (default: 1)"
     sample.add_argument("--truncation", type=float, default=1.0, metavar="T", help=truncation)
 
-    example = "runs/quickstart mnist_5k 'split=train[:8]' --out found.png"
+    example = "runs/quickstart mnist_5k 'split=fit[:8]' --out found.png"
     project = command("project", _project, "Find the latents from which a run's generator makes pictures.", example)
     project.add_argument("run", type=Path, help="a run folder, whose experiment file this runs")
     project.add_argument("input", help="one picture, or any data")
