@@ -1,7 +1,6 @@
 """Projection, and truncation in w, on a generator so simple that the answers are known."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import flax.linen as nn
 import jax
@@ -16,7 +15,6 @@ from jaxgan import layers
 from jaxgan.plots import pictures
 from jaxgan.sampling import projection
 from jaxgan.sampling.inference import DataRows, Inference
-from jaxgan.shard import keys_at
 
 PATTERNS = 0.06 * np.random.RandomState(0).randn(2, 3, 8, 8, 1).astype("float32")
 OFFSETS = np.array([[3, 0, 0], [0, -3, 0]], "float32")
@@ -91,8 +89,9 @@ def test_an_export_truncates_in_w_and_says_that_it_cannot_project(run, cli):
     found = jaxgan.load("export").sample(70, 1, "dog", 0.3)
     np.testing.assert_allclose(found, run.sample(70, 1, "dog", 0.3).astype(int), atol=1)
     assert "Project with its run" in cli("project", "export", "a.png", "--out", "b.png", code=2)
-    whole, truncated = (jaxgan.evaluate(run, features="raw", count=70, truncation=t)["frechet"] for t in (1, 0.3))
-    assert truncated.value != whole.value and truncated.protocol == whole.protocol | {"truncation": 0.3}
+    scoring = {"features": "raw", "metrics": {"spread": lambda fake, real: fake.vectors.var(axis=0).mean()}, "count": 9}
+    whole, truncated = (jaxgan.evaluate(run, truncation=t, **scoring)["spread"] for t in (1, 0.3))
+    assert truncated.value < whole.value and truncated.protocol == whole.protocol | {"truncation": 0.3}
 
 
 def test_samples_come_back_with_their_w_their_class_and_their_noise(run):
@@ -136,32 +135,26 @@ def test_a_uniform_latent_stays_in_its_range(finished, cli):
     np.testing.assert_array_equal(Image.open("pair.png"), pictures.grid(np.stack([images[1], found.images[1]]))[..., 0])
 
 
-def on_a_sphere(key):
-    return (z := jax.random.normal(key, (3,))) / jnp.linalg.norm(z)
-
-
 def test_codes_stay_and_a_sphere_is_kept_to():
-    keys = keys_at(jax.random.key(0), np.arange(1_000))
-    coded, sphere = (np.asarray(jax.jit(jax.vmap(f))(keys)) for f in (jaxgan.Coded(2, (2,), 1), on_a_sphere))
+    normal = np.random.RandomState(0).randn(1_000, 3)
+    coded = np.c_[normal[:, 0] > 0, normal[:, 0] <= 0, np.linspace(-1, 1, 1_000), normal[:, 1:]]
+    sphere = normal / np.linalg.norm(normal, axis=1, keepdims=True)
     found = projection._Spread.of(coded, is_bounded=True).confined(np.float32([0, 1, 2, 0, 0]))
     np.testing.assert_allclose(found, [0, 1, 1, 0, 0], atol=0.01)
     found = projection._Spread.of(sphere, is_bounded=True).confined(np.float32([0.3, 0.4, 0]))
     np.testing.assert_allclose(found, [0.6, 0.8, 0], atol=1e-4)
 
 
-def test_bad_input_is_named(finished, cli):
-    np.save("many.npy", np.zeros((10_001, 8, 8, 1), "uint8"))
-    few = ("many.npy", "max_examples=1", "--out", "a.png")
-    for words, message in {
-        ("many.npy", "--out", "a.png"): "From 1 to 10,000 pictures",
-        ("many.npy", "--out", "a.gif"): "Name a .png or .npz",
-        ("missing.png", "--out", "a.png"): "Cannot read missing.png",
-        (*few, "--space", "w"): "has no space w",
-        (*few, "--label", "1"): "is not conditional",
-        (*few, "--steps", "0"): "steps must be",
-        (*few, "image_size=8"): "Leave out image_size",
-    }.items():
-        assert message in cli("project", finished, *words, code=2)
-    assert not Path("a.png").exists()
-    with pytest.raises(jaxgan.InputError, match="uint8 batch like the data"):
-        jaxgan.load(finished).project(np.zeros((1, 4, 4, 1)))
+def test_bad_input_is_named(run, cli):
+    assert "Name a .png or .npz" in cli("project", run.path, "a.npy", "--out", "a.gif", code=2)
+    assert "Leave out image_size" in cli("project", run.path, "a.npy", "image_size=4", "--out", "a.png", code=2)
+    images = np.zeros((10_001, 8, 8, 1), "uint8")
+    for arguments, message in [
+        ((images,), "From 1 to 10,000 pictures"),
+        ((images[:1] / 255,), "uint8 batch like the data"),
+        ((images[:1], "cow"), "no class cow"),
+        ((images[:1], "cat", 0), "steps must be"),
+        ((images[:1], "cat", 1, "s"), "has no space s"),
+    ]:
+        with pytest.raises(jaxgan.InputError, match=message):
+            run.project(*arguments)

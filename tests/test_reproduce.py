@@ -16,6 +16,7 @@ from jaxgan.experiments.papers import (
     modes,
     quickdraw,
     small_data,
+    stylegan2,
     tfgan,
     wgan,
 )
@@ -231,6 +232,21 @@ def test_small_data_tells_copies_from_held_out_images(monkeypatch):
     numbers, values, _ = replayed(part, {})
     assert values[4:6] == pytest.approx([0, 0], abs=1e-3) and min(values[6:]) > 0.1
     np.testing.assert_array_equal(*numbers["pairs"][1])
+
+
+def test_stylegan2_has_the_papers_widths_above_32_pixels_and_one_run_without_augmentation():
+    np.save("black.npy", np.zeros((5, 8, 8, 3), "uint8"))
+    for size, width in ((32, 512), (36, None)):
+        plans = reproduce._plan("", stylegan2.parts["ada"], ["data=black.npy", f"image_size={size}"])
+        ada, plain = (plan.loaded.experiment for plan in plans.values())
+        assert ada.generator.network.channel_base == plain.discriminator.network.channel_base == width
+        assert ada.adaptive and plain.augment is None
+
+
+def test_stylegan2s_table_keeps_samples_and_held_out_pictures_apart():
+    errors = np.array([[0, 0], [1, 2], [3, 4]], "uint8").repeat(stylegan2.SHOWN, axis=1)
+    rows = stylegan2.tabulate_styles({"projection": errors[..., None, None, None], "deviation": np.full(2, 5)})
+    assert [row.measured for row in rows] == [5, 1, 3, 2, 4] and "samples into w+" in rows[2].quantity
 
 
 def test_rank_correlation_shares_tied_ranks():

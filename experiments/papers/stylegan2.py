@@ -70,9 +70,9 @@ def draw_styles(numbers: Numbers) -> dict[str, Figure]:
     cut, deviation, noise = numbers["layers"] // 2, numbers["deviation"], numbers["noise"]
     deviation = (255 * deviation / (deviation.max() or 1)).astype(np.uint8)
     noise = np.concatenate([noise, np.broadcast_to(deviation[:, None], noise[:, :1].shape)], axis=1)
-    sources = {"xlabel": "the other styles are the top row's", "ylabel": f"the first {cut} styles are the left's"}
+    coarse, fine = f"the first {cut} styles come from the left", "the other styles come from the top"
     return {
-        "mixing.jpg": figures.sheet(numbers["mixing"], **sources),
+        "mixing.jpg": figures.sheet(numbers["mixing"], xlabel=fine, ylabel=coarse),
         "truncation.jpg": figures.sheet(numbers["truncation"], [f"{psi:g}" for psi in PSIS], ylabel="ψ", width=1000),
         "noise.jpg": figures.sheet(noise, columns=["noise 1", "noise 2", "noise 3", "noise 4", "deviation"]),
         "projection.jpg": figures.sheet(
@@ -151,7 +151,7 @@ parts = {
         measure_ada,
         draw_ada,
         tabulate_ada,
-        partial(runs, {"ada": [FAST_ADA], "plain": ["augment=None"]}),
+        partial(runs, {"ada": [FAST_ADA], "plain": ["augment=None", "augment_probability=0"]}),
         defaults=(*DEFAULTS, "max_examples=100"),
     ),
 }

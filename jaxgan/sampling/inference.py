@@ -151,7 +151,7 @@ class Inference:
 
     def examples(self, weights: Weights, z: Array, labels: Array, noise: Any) -> tuple[Array, Array]:
         """Returns samples in the data's units, for labels as the data has them, and whether all are finite."""
-        key_data, truncation = noise if self.has_mapping else (noise, None)
+        key_data, truncation = noise if self.has_mapping else (noise, jnp.float32(1))
 
         def batch(z: Array, labels: Array, key: Array) -> tuple[Array, Array]:
             if self.has_mapping:

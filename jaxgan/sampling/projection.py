@@ -128,15 +128,16 @@ class Projector:
 
     def project(self, images: np.ndarray, labels: np.ndarray | None, steps: int, space: str) -> Projection:
         """`labels` are one for each image or one for all. None leaves the class open."""
-        found, samples_of = [], {}
+        found = []
+        samples_of: dict[bytes | None, _Samples] = {}
         for index, image in enumerate(progress(images, "Projecting", len(images))):
             label = None if labels is None else labels[index % len(labels)][None]
             if (name := None if label is None else label.tobytes()) not in samples_of:
                 samples_of = dict(list(samples_of.items())[-KEPT_LABELS:])
                 samples_of[name] = self._samples(label, space)
             found.append(self._search(image, samples_of[name], steps, space))
-        latents, chosen, noise = (np.stack(arrays) for arrays in zip(*found, strict=True))
-        noise = noise if self._is_noisy else None
+        latents, chosen, maps = (np.stack(arrays) for arrays in zip(*found, strict=True))
+        noise = maps if self._is_noisy else None
         if space != "z" or self._is_noisy:
             made = self.generate(latents, chosen, noise, space != "z")
         else:  # as `Run.generate` will make them
@@ -167,7 +168,7 @@ class Projector:
             state = _ADAM.init(point)
             for t in (np.arange(steps, dtype=np.float32) + 0.5) / steps:
                 rate = RATE * min(t / 0.05, 1, 2 * (1 - t))  # it warms up, and falls over the second half
-                rates = np.float32([rate, rate * (has_noise and t > NOISE_WAITS)])
+                rates = np.array([rate, rate if has_noise and t > NOISE_WAITS else 0], np.float32)
                 point, state, loss = step(self._weights, target, label, spread, rates, point, state)
             return float(loss), point[0], label, point[1]
 
@@ -253,7 +254,8 @@ class Projector:
         if self._noise_sizes:
             return True
         (first,) = self._sampler.inputs(0, range(1), self._blank_label)
-        return not np.array_equal(*self._sampler.examples([first, first.with_key(lambda key: key + 1)]))
+        own, renoised = self._sampler.examples([first, first.with_key(lambda key: key + 1)])
+        return bool((own != renoised).any())
 
 
 def _pyramid(x: Any, side: int) -> list[Any]:
