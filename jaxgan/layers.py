@@ -9,7 +9,6 @@ from functools import partial
 from typing import Literal
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from flax.linen import InstanceNorm
 from jax import Array
@@ -126,8 +125,7 @@ def normal(module: nn.Module, shape: Sequence[int], dtype: DTypeLike = jnp.float
         shape: the shape of the result, whose first axis is the batch.
         dtype: the type of the result.
     """
-    keys = current_shard().keys(module.make_rng(SHARED_RNG), shape[0])
-    return jax.vmap(lambda key: jax.random.normal(key, shape[1:], dtype))(keys)
+    return current_shard().normal(module.make_rng(SHARED_RNG), shape, dtype)
 
 
 class Noise(nn.Module):

@@ -1,7 +1,7 @@
 """One device's part of the global batch, and randomness that does not depend on how the batch is split."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -56,6 +56,10 @@ class Shard:
     def keys(self, key: Array, count: int) -> Array:
         """Returns a key for each of this shard's `count` examples, by its index in the global batch."""
         return keys_at(key, (self._device * count + jnp.arange(count)) * self.microbatches + self.microbatch)
+
+    def normal(self, key: Array, shape: Sequence[int], dtype: Any) -> Array:
+        """Draws a batch of standard normal noise, with each example's from its own key."""
+        return jax.vmap(lambda key: jax.random.normal(key, shape[1:], dtype))(self.keys(key, shape[0]))
 
     def average(self, tree: Any) -> Any:
         """Takes the mean over devices of every floating-point leaf. Counters and keys pass as they are."""

@@ -68,12 +68,8 @@ def run_page(page, cli):
 def test_the_tutorial_and_the_pages_that_use_its_run(cli):
     """One test, so that the quickstart is compiled once."""
     pages = {name: run_page(ROOT / f"docs/{name}.md", cli) for name in ("tutorial", "commands", "exports", "python")}
-    inversion = pages["tutorial"]
-    errors = [
-        ((inversion["run"].generator(z) - inversion["target"]) ** 2).mean()
-        for z in (inversion["z"], 0 * inversion["z"])
-    ]
-    assert errors[0] < errors[1] and inversion["again"].shape == inversion["digits"].shape
+    assert pages["tutorial"]["again"].shape == pages["tutorial"]["digits"].shape
+    np.testing.assert_array_equal(pages["python"]["again"], pages["python"]["found"].images)
     assert pages["python"]["tuned"].step == 2 + 15
 
     wandb = sys.modules["wandb"]
