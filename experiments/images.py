@@ -1,34 +1,57 @@
 """The one to start with for your own images, at any size. It is conditional if the folder has classes.
 
-Ours. The discriminator is spectrally normalised, which leaves no penalty to tune, and its augmentation grows only if
-it begins to know the data by heart. Nothing is mirrored, since that would spoil text: add flip=True where it does not.
+Ours. The discriminator is a few small heads on a frozen EfficientNet, which knows what things look like from the start.
+Nothing is mirrored, since that would spoil text: add flip=True where it does not.
 
     jaxgan train images data=~/photos
-    jaxgan train images data=~/photos image_size=128 steps=1e5 flip=True
+    jaxgan train images data=~/photos image_size=128 flip=True
 
-At 32x32 it takes under 10 minutes on two CPU cores. Expect clear clothes or digits by then, and of photographs the
-colours and the rough shapes. Those go on improving with more steps.
+It downloads two networks once, of 64 MB in all. The second is a ResNet, in which it scores itself: sample with
+`--checkpoint best`. At 64x64 on two CPU cores, expect the first recognisable things after two minutes.
 """
 
+from typing import Any
+
+import jax
 import optax
 
-from jaxgan import Adaptive, Alternating, Call, DiffAugment, Experiment, Normal, Player, losses
-from jaxgan.networks import ImageDiscriminator, ImageGenerator
+from jaxgan import Call, DiffAugment, Evaluation, Experiment, HalfLife, Normal, Player, Simultaneous, losses
+from jaxgan.metrics import KID
+from jaxgan.networks import FeatureDiscriminator, SkipGenerator
+from jaxgan.pretrained import EfficientNet, ResNet
 
+
+def convolutions(params: Any) -> Any:
+    """Has Muon take each transposed convolution's kernel as a matrix from its inputs to its outputs."""
+    matrix = optax.contrib.MuonDimensionNumbers(reduction_axis=(0, 1, 3), output_axis=2)
+    return jax.tree.map(lambda kernel: matrix if kernel.ndim == 4 else None, params)
+
+
+# Muon's orthogonal updates teach the generator more in few steps. Its other parameters get Adam.
+muon = Call(
+    optax.contrib.muon,
+    learning_rate=1e-3,
+    consistent_rms=2.0,
+    beta=0.5,
+    nesterov=False,
+    adam_b1=0.0,
+    adam_b2=0.99,
+    muon_weight_dimension_numbers=convolutions,
+)
 adam = Call(optax.adam, learning_rate=1e-3, b1=0.0, b2=0.99)
 
 experiment = Experiment(
     data="fashion_mnist",
     conditional=None,
-    generator=Player(ImageGenerator(width=48), adam),
-    discriminator=Player(ImageDiscriminator(width=48), adam),
+    generator=Player(SkipGenerator(), muon),
+    discriminator=Player(FeatureDiscriminator(EfficientNet()), adam),
     loss=losses.hinge,
     latent=Normal(64),
-    updates=Alternating(fresh=False),
-    augment=DiffAugment(),
-    augment_probability=Adaptive(updates=2_000),
-    ema=0.999,
-    batch_size=32,
-    steps=24_000,
-    sample_every=1_000,
+    updates=Simultaneous(),  # both gradients then share one pass through the backbone
+    augment=DiffAugment(colour=0.5, cutout=0.3),
+    ema=HalfLife(20_000, ramp=0.05),
+    evaluation=Evaluation(features=ResNet(size=96), metrics={"kid": KID()}, count=500, reference_count=500),
+    batch_size=16,
+    steps=10_000,
+    sample_every=500,
 )

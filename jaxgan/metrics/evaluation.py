@@ -53,7 +53,8 @@ class Evaluation:
     reference_count: int | None = None
 
     def __post_init__(self) -> None:
-        check_whole(self, seed=0, **{name: 1 for name in ("count", "reference_count") if getattr(self, name) is not None})
+        counts = [name for name in ("count", "reference_count") if getattr(self, name) is not None]
+        check_whole(self, seed=0, **dict.fromkeys(counts, 1))
         require(
             isinstance(self.metrics, dict) and self.metrics and all(map(_is_function, self.metrics.values())),
             'metrics is a dict of one or more, such as {"frechet": Frechet()}.',

@@ -10,7 +10,8 @@ from jaxgan.networks.conv import ConvDiscriminator, ConvGenerator
 from jaxgan.networks.dcgan import DCGANDiscriminator, DCGANGenerator
 from jaxgan.networks.dense import DenseDiscriminator, DenseGenerator
 from jaxgan.networks.fastgan import FastGANGenerator
-from jaxgan.networks.image import ImageDiscriminator, ImageGenerator
+from jaxgan.networks.features import FeatureDiscriminator
+from jaxgan.networks.image import ImageDiscriminator, ImageGenerator, SkipGenerator
 from jaxgan.networks.labels import ConditionalBatchNorm, Projection, with_labels
 from jaxgan.networks.projected import ProjectedDiscriminator
 from jaxgan.networks.r3gan import R3GANDiscriminator, R3GANGenerator
@@ -28,6 +29,7 @@ __all__ = [
     "DenseDiscriminator",
     "DenseGenerator",
     "FastGANGenerator",
+    "FeatureDiscriminator",
     "ImageDiscriminator",
     "ImageGenerator",
     "ProjectedDiscriminator",
@@ -37,6 +39,7 @@ __all__ = [
     "SNGANDiscriminator",
     "SNGANGenerator",
     "SelfAttention",
+    "SkipGenerator",
     "StyleGAN2Discriminator",
     "StyleGAN2Generator",
     "with_labels",

@@ -1,16 +1,22 @@
 """Plain convolutional networks whose depth follows the image's size."""
 
 import math
+from typing import Any
 
 import flax.linen as nn
+import jax
+import jax.numpy as jnp
 from jax import Array
 
+from jaxgan.convolution.resampling import BINOMIAL
 from jaxgan.errors import require
-from jaxgan.layers import Conv, ConvTranspose
+from jaxgan.layers import Conv, ConvTranspose, Noise
 from jaxgan.networks.conv import map_sizes
+from jaxgan.networks.fastgan import embedded
 from jaxgan.networks.labels import ConditionalBatchNorm, Projection, spectrally, with_image_labels, with_labels
 
 _NORMAL = nn.initializers.normal(0.02)
+_MODULATION = 0.3  # of the latent. Under Adam, this scales the rate at which the modulation learns
 
 
 class _ImageNetwork(nn.Module):
@@ -45,6 +51,39 @@ class ImageGenerator(_ImageNetwork):
             x = ConvTranspose(features, 4, 2, use_bias=False, kernel_init=_NORMAL)(x)[:, :height, :width]
             x = nn.relu(ConditionalBatchNorm()(x, labels, train))
         return nn.tanh(ConvTranspose(shape[2], 4, 2, kernel_init=_NORMAL, name="output")(x)[:, : shape[0], : shape[1]])
+
+
+class SkipGenerator(_ImageNetwork):
+    """An `ImageGenerator` that learns photographs in fewer steps, through four changes.
+
+    Each map adds to the image (Karras et al. 2020, figure 7b: https://arxiv.org/abs/1912.04958), and gets noise. The
+    latent and the labels modulate each batch normalisation (Chen et al. 2019: https://arxiv.org/abs/1810.01365). The
+    transposed convolutions start as bilinear interpolation, which has no checkerboard to unlearn.
+    """
+
+    width: int = 32
+    widest: int = 256
+
+    @nn.compact
+    def __call__(self, z: Array, labels: Array | None, shape: tuple[int, ...], train: bool) -> Array:
+        channels = self._channels(shape)[::-1]
+        sizes = map_sizes(shape, len(channels))
+        if labels is not None:
+            z = with_labels(z, embedded(labels, z.shape[1]))  # as wide as z, or one class would be lost in it
+        x = nn.Dense(math.prod(sizes[0]) * channels[0], use_bias=False, kernel_init=_NORMAL)(z)
+        x, image = x.reshape(len(z), *sizes[0], channels[0]), 0.0
+        for features, (height, width) in zip([*channels[1:], shape[2]], sizes[1:], strict=True):
+            x = nn.leaky_relu(ConditionalBatchNorm()(Noise()(x), _MODULATION * z, train), 0.2)
+            image += nn.Dense(shape[2], kernel_init=_NORMAL)(x)
+            image = jax.image.resize(image, (len(z), height, width, shape[2]), "bilinear")
+            x = ConvTranspose(features, 4, 2, use_bias=False, kernel_init=_bilinear)(x)[:, :height, :width]
+        return nn.tanh(image + x)
+
+
+def _bilinear(key: Array, shape: tuple[int, ...], dtype: Any = float) -> Array:
+    """Draws a 4x4 kernel that mixes the channels at random, and doubles the size bilinearly."""
+    taps = jnp.array(BINOMIAL) / 2
+    return jnp.outer(taps, taps)[..., None, None] * _NORMAL(key, shape[2:], dtype)
 
 
 class ImageDiscriminator(_ImageNetwork):

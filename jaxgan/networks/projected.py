@@ -1,7 +1,6 @@
 """Projected GAN's discriminator, which judges a frozen network's features."""
 
 import math
-from collections.abc import Callable
 
 import flax.linen as nn
 import jax
@@ -12,6 +11,7 @@ from jax import Array
 from jaxgan.errors import require
 from jaxgan.layers import Conv
 from jaxgan.networks.fastgan import TORCH_INIT, embedded
+from jaxgan.networks.features import Backbone, tapped_maps
 from jaxgan.networks.labels import flattened, spectrally
 
 _EMBEDDING, _PROJECTED = 128, 64  # the sizes of a head's embedding of the labels, and of its product with them
@@ -30,20 +30,15 @@ class ProjectedDiscriminator(nn.Module):
         min_size: an image whose shorter side is less than this is first enlarged to it.
     """
 
-    backbone: Callable[[Array], dict[str, Array]]
+    backbone: Backbone
     taps: tuple[str, ...] = ("stage2", "stage3", "stage5", "stage7")
     width: int = 64
     min_size: int = 224
 
     @nn.compact
     def __call__(self, x: Array, labels: Array | None, train: bool) -> Array:
-        require(self.taps and self.width > 0, "A ProjectedDiscriminator needs a tap, and a width of at least 1.")
-        require(x.ndim == 4, "A ProjectedDiscriminator takes images, and the data is vectors.")
-        if (factor := self.min_size / min(x.shape[1:3])) > 1:
-            x = jax.image.resize(x, (len(x), *(round(factor * side) for side in x.shape[1:3]), x.shape[3]), "bilinear")
-        maps = {name: output for name, output in self.backbone(x).items() if output.ndim == 4}
-        require(set(self.taps) <= set(maps), f"taps are among the backbone's maps {list(maps)}, not {self.taps}.")
-        tapped = [maps[tap] for tap in self.taps]
+        require(self.width > 0, "width must be at least 1.")
+        tapped = tapped_maps(self.backbone, self.taps, x, self.min_size)
         sizes = [(2 * tapped[0].shape[1], 2 * tapped[0].shape[2]), *(output.shape[1:3] for output in tapped)]
         widths, mixed = [self.width * 2**index for index in range(len(tapped))], None
         logits: list[Array] = []
