@@ -57,6 +57,7 @@ VARIANTS = {
     "five_critics": variant(32, 32, 32, "updates=Alternating(critic_steps=5)"),
     "penalty": variant(32, 32, 32, "discriminator.terms.penalty=GradientPenalty"),
     "residual": variant(32, 32, 16, experiment=str(HERE / "residual.py")),
+    "images": variant(64, 64, 16, "evaluation=None", experiment="images"),
 }
 CASES = RECIPES | VARIANTS
 SIDES = ["jaxgan", "jaxgan-nondeterministic"]

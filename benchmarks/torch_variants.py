@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch_images import Images
 from torch_recipes import Dcgan, Losses, ToMaps, ToVectors
 
 
@@ -63,4 +64,5 @@ VARIANTS = {
     "five_critics": at(32, FiveCritics),
     "penalty": at(32, Penalty),
     "residual": at(16, Residual),
+    "images": Images,
 }

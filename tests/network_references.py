@@ -1,4 +1,4 @@
-"""Tiny FastGAN, Projected GAN and BigGAN networks in PyTorch. Run with PyTorch, this writes network_references.npz.
+"""Tiny networks of `images`, `projected` and BigGAN in PyTorch. Run with PyTorch, this writes network_references.npz.
 
 They take jaxgan's variables by path, and are written as their sources are: channels first, and nothing fused.
 """
@@ -35,6 +35,8 @@ CASES = {
     "fastgan_lite": (networks.FastGANGenerator(1), (3, 4), (None, (128, 128, 1))),
     "fastgan_heavy": (networks.FastGANGenerator(1, True, 2), (3, 4), (LABELS, (8, 8, 3))),
     "projected": (networks.ProjectedDiscriminator(backbone, ("map2", "map4"), 2, 20), (3, 10, 12, 3), (LABELS,)),
+    "skip": (networks.SkipGenerator(2), (3, 4), (LABELS, (16, 12, 3))),
+    "features": (networks.FeatureDiscriminator(backbone, ("map2", "map4"), 4, 16), (3, 8, 8, 3), (LABELS,)),
     "biggan_generator": (networks.BigGANGenerator((4, 8), 1, 2), (3, 4), (LABELS, (4, 8, 3))),
     "biggan_discriminator": (networks.BigGANDiscriminator((8, 8), 1), (3, 8, 4, 3), (LABELS,)),
 }
@@ -80,19 +82,21 @@ class Peer:
     def linear(self, x, layer, spectral=True):
         return F.linear(x, self.weight(layer, spectral), self.param(f"{layer}/bias"))
 
-    def conv(self, x, layer, stride=1, padding="same"):
-        weight = self.weight(layer)
+    def conv(self, x, layer, stride=1, padding="same", spectral=True):
+        weight = self.weight(layer, spectral)
         weight = weight if weight.ndim == 4 else weight[..., None, None]
         return F.conv2d(x, weight, self.param(f"{layer}/bias"), stride, padding)
 
     def norm(self, x, layer, eps=1e-5):
         return F.batch_norm(x, None, None, self.param(f"{layer}/scale"), self.param(f"{layer}/bias"), True, eps=eps)
 
-    def conditional_norm(self, x, condition, layer, eps=1e-5):
+    def conditional_norm(self, x, condition, layer, eps=1e-5, spectral=True):
         x = self.norm(x, f"{layer}/BatchNorm_0", eps)
         if condition is None:
             return x
-        gain, offset = (self.linear(condition, f"{layer}/{name}")[..., None, None] for name in ("gain", "offset"))
+        gain, offset = (
+            self.linear(condition, f"{layer}/{name}", spectral)[..., None, None] for name in ("gain", "offset")
+        )
         return x * (1 + gain) + offset
 
     def embed(self, layer):
@@ -146,6 +150,30 @@ class Peer:
         small = mix(up(mix(small, "ccm1")), "csm1")
         large = mix(up(mix(large, "ccm0") + small), "csm0")
         return torch.cat([head(large, "head0", 2), head(small, "head1", 1)], 1)
+
+    def skip(self, z):
+        z = torch.cat([z, torch.tensor(LABELS)], 1)
+        x, image = self.linear(z, "Dense_0", False).reshape(3, 4, 3, -1).permute(0, 3, 1, 2), 0
+        for index in range(2):
+            x = x + self.param(f"Noise_{index}/strength") * torch.tensor(noise(None, (3, 1, *x.shape[2:])))
+            x = self.conditional_norm(x, 0.3 * z, f"ConditionalBatchNorm_{index}", spectral=False)
+            x = F.leaky_relu(x, 0.2)
+            image = image + self.conv(x, f"Dense_{index + 1}", spectral=False)
+            image = F.interpolate(image, scale_factor=2, mode="bilinear")
+            x = F.conv_transpose2d(x, self.weight(f"ConvTranspose_{index}", False), None, 2, 1)
+        return (image + x).tanh().permute(0, 2, 3, 1)
+
+    def features(self, x):
+        def head(x, name, patches):
+            for index, patch in enumerate(patches):
+                x = self.conv(x, f"{name}/Conv_{index}", patch, 0, False)
+                x = F.leaky_relu(x if name == "colours" else self.norm(x, f"{name}/BatchNorm_{index}"), 0.2)
+            projected = (x * self.embed(f"{name}/classes")[..., None, None]).sum(1, True)
+            return (self.conv(x, f"{name}/output", spectral=False) + projected).flatten(1)
+
+        x = F.interpolate(x.permute(0, 3, 1, 2), scale_factor=2, mode="bilinear")
+        large, small = (output.permute(0, 3, 1, 2) for output in backbone(x.permute(0, 2, 3, 1)).values())
+        return torch.cat([head(large, "map2", (2, 2)), head(small, "map4", (2, 1)), head(x, "colours", (4, 2))], 1)
 
     def biggan_generator(self, z):
         x = self.linear(z[:, :2], "Dense_0").reshape(3, 2, 4, -1).permute(0, 3, 1, 2)

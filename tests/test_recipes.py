@@ -122,7 +122,7 @@ SIZES = {
 
 
 def offline(name):
-    return [f"discriminator.network.backbone.weights={tiny_efficientnet()}"] if name == "projected" else []
+    return [f"discriminator.network.backbone.weights={tiny_efficientnet()}"] if name in ("images", "projected") else []
 
 
 @pytest.mark.parametrize("name", bundled())
@@ -158,9 +158,9 @@ def test_the_order_of_updates_is_each_sources():
         **dict.fromkeys(["tfgan_mnist", "projected"], "GD"),
         **dict.fromkeys(["stylegan2", "stylegan2_256", "stylegan2_1024", "stylegan2_cifar10"], "GD"),
         "quickdraw": "DdG",
-        **dict.fromkeys(["mnist_fast", "infogan_mnist", "acgan_mnist", "grid25", "stacked_mnist", "images"], "Dg"),
+        **dict.fromkeys(["mnist_fast", "infogan_mnist", "acgan_mnist", "grid25", "stacked_mnist"], "Dg"),
         **dict.fromkeys(["quickstart", "goodfellow_1d", "r3gan_cifar10", "r3gan_stacked_mnist"], "DG"),
-        **dict.fromkeys(["bigan_mnist", "mlp_mnist", "goodfellow_mnist", "goodfellow_cifar10"], "B"),
+        **dict.fromkeys(["images", "bigan_mnist", "mlp_mnist", "goodfellow_mnist", "goodfellow_cifar10"], "B"),
         **dict.fromkeys(["dcgan", "cdcgan_mnist"], "Dgg"),
         **dict.fromkeys(["wgan_mlp", "wgan_dcgan", "wgan_gp_toy", "sngan_cifar10", "biggan_cifar10"], "DDDDDG"),
     }

@@ -42,7 +42,7 @@ class FeatureDiscriminator(nn.Module):
         small, labels = with_image_labels(_with_shorter_side(x, 16), labels)
         logits = [_Head(self.width, name=tap)(y, labels, train) for tap, y in zip(self.taps, maps, strict=True)]
         logits.append(_Head(self.width, patch=4, normalised=False, name="colours")(small, labels, train))
-        grid = max(y.shape for y in logits)
+        grid = tuple(map(max, *(y.shape for y in logits)))
         return jnp.concatenate([flattened(jax.image.resize(y, grid, "nearest")) for y in logits], axis=1)
 
 

@@ -12,7 +12,6 @@ from jaxgan.convolution.resampling import BINOMIAL
 from jaxgan.errors import require
 from jaxgan.layers import Conv, ConvTranspose, Noise
 from jaxgan.networks.conv import map_sizes
-from jaxgan.networks.fastgan import embedded
 from jaxgan.networks.labels import ConditionalBatchNorm, Projection, spectrally, with_image_labels, with_labels
 
 _NORMAL = nn.initializers.normal(0.02)
@@ -68,8 +67,7 @@ class SkipGenerator(_ImageNetwork):
     def __call__(self, z: Array, labels: Array | None, shape: tuple[int, ...], train: bool) -> Array:
         channels = self._channels(shape)[::-1]
         sizes = map_sizes(shape, len(channels))
-        if labels is not None:
-            z = with_labels(z, embedded(labels, z.shape[1]))  # as wide as z, or one class would be lost in it
+        z = with_labels(z, labels)
         x = nn.Dense(math.prod(sizes[0]) * channels[0], use_bias=False, kernel_init=_NORMAL)(z)
         x, image = x.reshape(len(z), *sizes[0], channels[0]), 0.0
         for features, (height, width) in zip([*channels[1:], shape[2]], sizes[1:], strict=True):

@@ -1,4 +1,4 @@
-"""The networks of Projected GAN and BigGAN, against PyTorch and the published counts."""
+"""The networks of `images`, Projected GAN and BigGAN, against PyTorch and the published counts."""
 
 import jax
 import network_references as references
@@ -7,7 +7,14 @@ import pytest
 from flax.traverse_util import flatten_dict
 
 from jaxgan import InputError, layers
-from jaxgan.networks import BigGANDiscriminator, BigGANGenerator, FastGANGenerator, ProjectedDiscriminator
+from jaxgan.networks import (
+    BigGANDiscriminator,
+    BigGANGenerator,
+    FastGANGenerator,
+    FeatureDiscriminator,
+    ProjectedDiscriminator,
+    SkipGenerator,
+)
 
 
 @pytest.mark.parametrize("name", references.CASES)
@@ -43,6 +50,9 @@ def test_images_need_not_be_square_or_even():
     assert traced(BigGANGenerator((4, 4), 1), (2, 4), (5, 7, 1))[0].shape == (2, 5, 7, 1)
     logits, _ = traced(ProjectedDiscriminator(references.backbone, ("map2", "map4"), 1, 0), (2, 9, 21, 1))
     assert logits.shape == (2, 2 * 3)  # each head ends on a map of 3x6
+    assert traced(SkipGenerator(1), (2, 4), (75, 131, 1))[0].shape == (2, 75, 131, 1)
+    logits, _ = traced(FeatureDiscriminator(references.backbone, ("map2", "map4"), 1, 0), (2, 9, 21, 1))
+    assert logits.shape == (2, 3 * 3 * 5)  # each of three heads is repeated to the most rows and columns of any
 
 
 @pytest.mark.parametrize(
