@@ -12,13 +12,25 @@ It downloads two networks once, of 64 MB in all. The second is a ResNet, in whic
 
 from typing import Any
 
+import flax.linen as nn
 import jax
 import optax
+from jax import Array
 
 from jaxgan import Call, DiffAugment, Evaluation, Experiment, HalfLife, Normal, Player, Simultaneous, losses
 from jaxgan.metrics import KID
-from jaxgan.networks import FeatureDiscriminator, SkipGenerator
+from jaxgan.networks import FeatureDiscriminator, ImageDiscriminator, SkipGenerator
 from jaxgan.pretrained import EfficientNet, ResNet
+
+
+class Discriminator(FeatureDiscriminator):
+    """Judges small grey images, such as digits, by their pixels alone. A network for photographs only slows those."""
+
+    @nn.compact
+    def __call__(self, x: Array, labels: Array | None, train: bool) -> Array:
+        if x.shape[-1] == 1 and max(x.shape[1:3]) <= 32:
+            return ImageDiscriminator(width=48)(x, labels, train)
+        return super().__call__(x, labels, train)
 
 
 def convolutions(params: Any) -> Any:
@@ -44,7 +56,7 @@ experiment = Experiment(
     data="fashion_mnist",
     conditional=None,
     generator=Player(SkipGenerator(), muon),
-    discriminator=Player(FeatureDiscriminator(EfficientNet()), adam),
+    discriminator=Player(Discriminator(EfficientNet()), adam),
     loss=losses.hinge,
     latent=Normal(64),
     updates=Simultaneous(),  # both gradients then share one pass through the backbone

@@ -126,6 +126,7 @@ def _chosen(run: TrainedGenerator | None, against: Any, features: Any, metrics: 
         features=evaluation.features if features is None else features,
         metrics=evaluation.metrics if metrics is None else metrics,
         split=trained.split if against is None else None,
+        reference_count=None,  # which only saves time in training
     )
 
 
