@@ -152,7 +152,7 @@ class Peer:
         return torch.cat([head(large, "head0", 2), head(small, "head1", 1)], 1)
 
     def skip(self, z):
-        z = torch.cat([z, 3 * torch.tensor(LABELS)], 1)
+        z = torch.cat([z, torch.tensor(LABELS)], 1)
         x, image = self.linear(z, "Dense_0", False).reshape(3, 4, 3, -1).permute(0, 3, 1, 2), 0
         for index in range(2):
             x = x + self.param(f"Noise_{index}/strength") * torch.tensor(noise(None, (3, 1, *x.shape[2:])))

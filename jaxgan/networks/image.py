@@ -15,7 +15,6 @@ from jaxgan.networks.conv import map_sizes
 from jaxgan.networks.labels import ConditionalBatchNorm, Projection, spectrally, with_image_labels, with_labels
 
 _NORMAL = nn.initializers.normal(0.02)
-_LABEL_GAIN = 3  # at 1 a class is slow to show, and at 8 it drowns the latent
 _MODULATION = 0.3  # of the latent. Under Adam, this scales the rate at which the modulation learns
 
 
@@ -68,7 +67,7 @@ class SkipGenerator(_ImageNetwork):
     def __call__(self, z: Array, labels: Array | None, shape: tuple[int, ...], train: bool) -> Array:
         channels = self._channels(shape)[::-1]
         sizes = map_sizes(shape, len(channels))
-        z = with_labels(z, None if labels is None else _LABEL_GAIN * labels)
+        z = with_labels(z, labels)  # a learnt embedding as large as z drowns it, and each class collapses
         x = nn.Dense(math.prod(sizes[0]) * channels[0], use_bias=False, kernel_init=_NORMAL)(z)
         x, image = x.reshape(len(z), *sizes[0], channels[0]), 0.0
         for features, (height, width) in zip([*channels[1:], shape[2]], sizes[1:], strict=True):
