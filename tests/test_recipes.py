@@ -103,7 +103,11 @@ SIZES = {
     "acgan_mnist": (DIGIT, SMALL_GENERATOR + (10 + 32) * 256, SMALL_CRITIC + dense(256, 10)),
     "quickstart": (DIGIT, SMALL_GENERATOR + 32 * 256, SMALL_CRITIC),
     "grid25": ((2,), dense(8, 128, 128, 128, 128, 2), 2 * 64 + dense(2 + 2 * 64, 64, 64, 1)),
-    "images": ((32, 32, 3), *image_networks(48, 48)),
+    "images": (
+        DIGIT,  # each of three maps has a gain and an offset from z, a noise strength and an output
+        64 * 16 * 128 + convolutions(4, 128, 64, 32, 1) + (2 * 64 + 1) * (128 + 64 + 32) + 3 + 3,
+        convolutions(4, 1, 48, 96, 192) + 48 + 96 + 192 + dense(16 * 192, 1),
+    ),
     "stacked_mnist": ((28, 28, 3), *image_networks(48, 48)),
     "sngan_cifar10": (  # 4.28M and 1.05M
         (32, 32, 3),
@@ -144,6 +148,13 @@ def test_at_full_size_the_parameters_are_the_sources_and_a_step_traces(name):
     if name not in (*SMALL, *peer_references.SHAPES, "goodfellow_1d", "stylegan2_256", "stylegan2_1024"):
         metrics = traced(experiment, shape)[1]
         assert all(f"discriminator/{term}" in metrics for term in experiment.discriminator.terms)
+
+
+def test_images_judges_a_large_photograph_in_frozen_features_and_by_its_colours():
+    state, metrics = traced(recipe("images", *offline("images"), "conditional=True", "batch_size=2"), (683, 1024, 3))
+    assert set(state.discriminator.params) == {"stage2", "stage3", "stage5", "stage7", "colours"}
+    assert all("classes" in head for head in state.discriminator.params.values())
+    assert {"generator/learning_rate", "discriminator/real"} <= set(metrics)
 
 
 def order(experiment, step=100):

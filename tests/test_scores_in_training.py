@@ -64,6 +64,17 @@ def test_scores_are_logged_as_eval_gives_them_and_change_no_weight():
         jaxgan.load("plain", checkpoint="best")
 
 
+def test_a_large_reference_is_cut_to_the_same_examples_each_time():
+    def reference_mean(fake, real):
+        return real.vectors.mean()
+
+    data = PLAIN.load_data()
+    evaluation = jaxgan.Evaluation(features=RawPixels(), metrics={"mean": reference_mean}, count=5, reference_count=7)
+    score = evaluation.scorer(data)(data.examples[:5])["mean"]
+    assert score.protocol["reference_count"] == 7 and score.value == pytest.approx(data.some(7).mean() / 255)
+    assert replace(evaluation, reference_count=len(data) + 1).scorer(data).reference is data
+
+
 def test_the_best_is_kept_also_when_training_on_takes_back_a_last_score():
     jaxgan.train(scored(Scripted(2.0, 3.0, 4.0, 5.0, 1.0), steps=17, checkpoint_every=1), "run")
     assert jaxgan.load("run", checkpoint="best").step == 17
