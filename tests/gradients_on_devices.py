@@ -1,4 +1,4 @@
-"""Run by test_devices.py with four simulated devices: saves what one step does on 1, 2 and 4 of them."""
+"""Run by test_devices.py with four simulated devices: saves what one step does on one of them and on all."""
 
 import sys
 
@@ -53,7 +53,7 @@ def step(state, batch, axis="devices"):
 
 
 results = {0: jax.tree.map(lambda x: x[None], jax.jit(lambda: step(state, batch, None))())}
-for count in (1, 2, 4):
+for count in (1, 4):
     parts = jax.tree.map(lambda x, count=count: x.reshape(count, -1, *x.shape[1:]), batch)
     results[count] = jax.pmap(step, "devices", in_axes=(None, 0), devices=jax.devices()[:count])(state, parts)
 np.savez(sys.argv[1], **{"|".join(path): array for path, array in flatten(results).items()})

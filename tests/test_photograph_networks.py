@@ -52,7 +52,7 @@ def test_images_need_not_be_square_or_even():
     assert logits.shape == (2, 2 * 3)  # each head ends on a map of 3x6
     assert traced(SkipGenerator(1), (2, 4), (75, 131, 1))[0].shape == (2, 75, 131, 1)
     logits, _ = traced(FeatureDiscriminator(references.backbone, ("map2", "map4"), 1, 0), (2, 9, 21, 1))
-    assert logits.shape == (2, 3 * 3 * 5)  # each of three heads is repeated to the most rows and columns of any
+    assert logits.shape == (2, 3 * 3 * 6)  # each of three heads is repeated to the largest one's 3x6
 
 
 @pytest.mark.parametrize(

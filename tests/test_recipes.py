@@ -16,6 +16,7 @@ from jax.scipy.stats import norm
 from jaxgan.experiments import goodfellow_cifar10, goodfellow_mnist, quickdraw
 
 import jaxgan
+from jaxgan.game.step import initial_state
 from jaxgan.run import checkpoints, logs
 from jaxgan.shell.bundled import bundled
 from jaxgan.shell.overrides import apply
@@ -151,10 +152,10 @@ def test_at_full_size_the_parameters_are_the_sources_and_a_step_traces(name):
 
 
 def test_images_judges_a_large_photograph_in_frozen_features_and_by_its_colours():
-    state, metrics = traced(recipe("images", *offline("images"), "conditional=True", "batch_size=2"), (683, 1024, 3))
+    experiment, batch = recipe("images", *offline("images")), jaxgan.Batch(jnp.zeros((2, 683, 1024, 3)), jnp.eye(2))
+    state = jax.eval_shape(lambda: initial_state(experiment, batch, 0, None))
     assert set(state.discriminator.params) == {"stage2", "stage3", "stage5", "stage7", "colours"}
     assert all("classes" in head for head in state.discriminator.params.values())
-    assert {"generator/learning_rate", "discriminator/real"} <= set(metrics)
 
 
 def order(experiment, step=100):

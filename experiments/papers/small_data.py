@@ -1,4 +1,4 @@
-"""Small data: `images` against `dcgan`, both unconditional and for equal time, judged on images that neither saw.
+"""Small data: `images` against `dcgan`, both unconditional and for about equal time, judged on unseen images.
 
     jaxgan reproduce small_data/fashion
     jaxgan reproduce small_data/flowers
@@ -24,7 +24,7 @@ SEARCHED, SHOWN = 2_000, 16
 
 
 def equal_times(dcgan_steps: float, base: Experiment) -> dict[str, list[str]]:
-    """`dcgan_steps` is how many of its steps take the time of one of `images`."""
+    """`dcgan_steps` is roughly how many of its steps take the time of one of `images`."""
     steps = max(round(dcgan_steps * base.steps), 1)
     return {"images": ["conditional=False"], "dcgan": ["conditional=False", f"steps={steps}"]}
 
@@ -84,6 +84,6 @@ FLOWERS = ("data=tfds:tf_flowers", "split=fit", "image_size=32")
 FASHION = ("data=fashion_mnist", "split=train[:1000]", "image_size=28", "steps=39000")
 
 parts = {
-    "flowers": part(DINOv2("facebook/dinov2-small"), "held_out", 4_250 / 24_000, *FLOWERS),
-    "fashion": part(FashionMNIST(), "test", 4_500 / 39_000, *FASHION),
+    "flowers": part(DINOv2("facebook/dinov2-small"), "held_out", 0.43, *FLOWERS),
+    "fashion": part(FashionMNIST(), "test", 0.066, *FASHION),
 }

@@ -69,7 +69,7 @@ class SkipGenerator(_ImageNetwork):
         sizes = map_sizes(shape, len(channels))
         z = with_labels(z, labels)  # a learnt embedding as large as z drowns it, and each class collapses
         x = nn.Dense(math.prod(sizes[0]) * channels[0], use_bias=False, kernel_init=_NORMAL)(z)
-        x, image = x.reshape(len(z), *sizes[0], channels[0]), 0.0
+        x, image = x.reshape(len(z), *sizes[0], channels[0]), jnp.zeros(())
         for features, (height, width) in zip([*channels[1:], shape[2]], sizes[1:], strict=True):
             x = nn.leaky_relu(ConditionalBatchNorm()(Noise()(x), _MODULATION * z, train), 0.2)
             image += nn.Dense(shape[2], kernel_init=_NORMAL)(x)

@@ -114,8 +114,7 @@ def _train_in(folder: RunFolder, experiment: Experiment, dataset: Dataset, code:
 
     with stop_requests() as stop:
         # 3. Tracing. Nothing is written before this, so a faulty experiment does not claim the folder.
-        # Lazy terms make several kinds of step, which then compile at the same time.
-        stepper.prepare(state, range(step, step + np.clip(experiment.steps - step, 1, 16)))
+        stepper.prepare(state, range(step, step + 1))
         checks.check_traced(experiment, dataset, inference, state, is_new=not before)
         checkpoints.orbax()  # now, so that a broken install loses no work
         changes = [change for change in before.get("code_changes", []) if change["step"] < step]
