@@ -1,4 +1,5 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 VENV ?= .venv
 BIN := $(VENV)/bin
 
@@ -14,13 +15,13 @@ test: $(VENV)/.installed-for-tests
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
-# Needs uv. Each Python version gets the newest releases that it can run.
+# Needs uv.
 pins:
-	uv pip compile pyproject.toml --extra test --universal --python-version 3.11 --upgrade --no-annotate \
+	uv pip compile pyproject.toml --extra test --universal --python-version $(VERSION) --upgrade --no-annotate \
 		--custom-compile-command "make pins" --quiet -o requirements.txt
 
 $(VENV)/.installed: pyproject.toml requirements.txt
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("jaxgan needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
+	@command -v $(PYTHON) > /dev/null || { echo "There is no $(PYTHON). Install it, or name it: make PYTHON=/path/to/python"; exit 1; }
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint requirements.txt --editable .
 	touch $@

@@ -26,7 +26,6 @@ def pytest_configure(config):
     """Before any test is collected, since XLA reads its flags once. One test in test_runs.py does without them."""
     if config.getoption("platform") == "cpu":  # these halve the time in the compiler
         flags = ["opt_preset=fast_compile", "parallel_codegen_split_count=1", "multi_thread_eigen=false"]
-        flags += ["use_fusion_emitters=false"] if jax.__version_info__ < (0, 11) else []
         os.environ["XLA_FLAGS"] = " ".join(f"--xla_cpu_{flag}" for flag in flags)
 
 

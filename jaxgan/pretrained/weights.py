@@ -5,7 +5,7 @@ import hashlib
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,6 @@ from jaxgan.data.download import own_folder
 from jaxgan.errors import InputError, require
 from jaxgan.pretrained.torch_file import read_state_dict
 
-T = TypeVar("T")
 Arrays = dict[str, Array]
 
 WEIGHTS_FILE = "model.safetensors"
@@ -74,7 +73,7 @@ def _download(model: str, name: str, own: Path) -> Path:
         ) from error
 
 
-def cached_by_file(read: Callable[[Path], T]) -> Callable[[Path], T]:
+def cached_by_file[T](read: Callable[[Path], T]) -> Callable[[Path], T]:
     """Keeps what `read` returns for each file, until that file is changed or replaced."""
     known: dict[Path, tuple[tuple[int, ...], T]] = {}
 

@@ -4,12 +4,10 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import TypeVar
 
 from tqdm import tqdm
 
 SECONDS_BETWEEN_LINES = 30
-T = TypeVar("T")
 
 
 def say(message: str) -> None:
@@ -24,7 +22,7 @@ def warn(message: str) -> None:
         tqdm.write(f"warning: {message}", file=sys.stderr)
 
 
-def progress(items: Iterable[T], title: str, total: int) -> Iterator[T]:
+def progress[T](items: Iterable[T], title: str, total: int) -> Iterator[T]:
     """Yields the items, and shows on stderr how far it has got if that takes long."""
     start = said = time.perf_counter()
     with tqdm(items, title, total, disable=None, delay=2, leave=False) as bar:
