@@ -6,13 +6,19 @@ from jaxgan.metrics.digits import MNIST, FashionMNIST, StackedMNIST
 from jaxgan.metrics.distances import KID, Frechet
 from jaxgan.metrics.evaluation import Evaluation, Score, Scorer, protocol_differences
 from jaxgan.metrics.feature_networks import DINOv2, Inception
+from jaxgan.metrics.lpips import LPIPS
 from jaxgan.metrics.metric import Extractor, Features
 from jaxgan.metrics.neighbours import Coverage, Density, Precision, Recall, nearest
+from jaxgan.metrics.paired import L1, PSNR, SSIM
 from jaxgan.metrics.parzen import Parzen, parzen_likelihood
 
 __all__ = [
     "KID",
+    "L1",
+    "LPIPS",
     "MNIST",
+    "PSNR",
+    "SSIM",
     "ClassifierScore",
     "Coverage",
     "DINOv2",

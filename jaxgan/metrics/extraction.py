@@ -87,12 +87,17 @@ def reference_features(extractor: Extractor, data: Dataset) -> Features:
 
 def _by_batch(extractor: Extractor, chunks: Iterable[np.ndarray], count: int, title: str) -> Iterator[Features]:
     size = extractor.batch_size
-    for batch in progress(_batches(chunks, size), title, math.ceil(count / size)):
-        vectors, logits = checked(extractor.apply(np.resize(batch, (size, *batch.shape[1:]))))  # filled with repeats
+    for batch in progress(batches(chunks, size), title, math.ceil(count / size)):
+        vectors, logits = checked(extractor.apply(filled(batch, size)))
         yield Features(vectors[: len(batch)], None if logits is None else logits[: len(batch)])
 
 
-def _batches(chunks: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
+def filled(batch: np.ndarray, size: int) -> np.ndarray:
+    """Fills a batch up with repeats, so that a network compiles once."""
+    return np.resize(batch, (size, *batch.shape[1:]))
+
+
+def batches(chunks: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
     waiting = None
     for chunk in chunks:
         waiting = chunk if waiting is None else np.concatenate([waiting, chunk])

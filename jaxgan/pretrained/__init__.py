@@ -6,6 +6,7 @@ from jaxgan.pretrained.frozen import Frozen
 from jaxgan.pretrained.image_network import ImageNetwork
 from jaxgan.pretrained.inception import Inception
 from jaxgan.pretrained.resnet import ResNet
+from jaxgan.pretrained.vgg import VGG
 from jaxgan.pretrained.weights import Weights
 
-__all__ = ["DINOv2", "EfficientNet", "Frozen", "ImageNetwork", "Inception", "ResNet", "Weights"]
+__all__ = ["VGG", "DINOv2", "EfficientNet", "Frozen", "ImageNetwork", "Inception", "ResNet", "Weights"]

@@ -6,8 +6,7 @@ and its last block, which pools by the maximum. Layers are named as in the weigh
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, reduce
-from pathlib import Path
+from functools import reduce
 from typing import Any
 
 import flax.linen as nn
@@ -16,11 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxgan.data import named
-from jaxgan.data.download import cache_folder, download, own_folder
-from jaxgan.errors import require
 from jaxgan.pretrained.image_network import ImageNetwork
-from jaxgan.pretrained.weights import Arrays, Weights, read_weights
+from jaxgan.pretrained.weights import Arrays, Weights, standard_weights
 
 FILE = "weights-inception-2015-12-05-6726825d.pth"
 SHA256 = "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb9129b2"
@@ -52,26 +48,10 @@ class Inception(ImageNetwork):
         return {"features": "inception", "weights": sha256, "standard": sha256 == SHA256, "resize": method}
 
     def _read(self) -> Weights:
-        return _standard_weights() if self.weights is None else super()._read()
+        return standard_weights("inception", FILE, SHA256) if self.weights is None else super()._read()
 
     def _module(self, arrays: Arrays) -> nn.Module:
         return InceptionV3(parent=None)
-
-
-def _standard_weights() -> Weights:
-    address, own, kept = named.ADDRESSES["inception"] + FILE, own_folder("inception"), cache_folder("inception")
-    path = own / FILE if (own / FILE).is_file() else _download(address, own, kept)
-    weights = read_weights(path)
-    require(
-        weights.sha256 == SHA256,
-        f"{path} is not the standard file: its checksum is wrong.\nFetch it again from {address}",
-    )
-    return weights
-
-
-@cache  # each call would hash the file again
-def _download(address: str, own: Path, kept: Path) -> Path:
-    return download(address, SHA256, kept / FILE, f"Put that file in {own} or {kept}.")
 
 
 def resize(pixels: Array) -> Array:

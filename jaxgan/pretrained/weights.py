@@ -13,7 +13,8 @@ import numpy as np
 from flax import traverse_util
 from jax import Array
 
-from jaxgan.data.download import own_folder
+from jaxgan.data import named
+from jaxgan.data.download import cache_folder, download, own_folder
 from jaxgan.errors import InputError, require
 from jaxgan.pretrained.torch_file import read_state_dict
 
@@ -73,17 +74,34 @@ def _download(model: str, name: str, own: Path) -> Path:
         ) from error
 
 
-def cached_by_file[T](read: Callable[[Path], T]) -> Callable[[Path], T]:
+def standard_weights(family: str, name: str, sha256: str) -> Weights:
+    """Reads a published file, from $JAXGAN_DATA/family or else from its address, and checks its hash."""
+    address, own = named.ADDRESSES[family] + name, own_folder(family)
+    path = own / name if (own / name).is_file() else _fetch(address, sha256, cache_folder(family) / name, own)
+    weights = read_weights(path)
+    require(
+        weights.sha256 == sha256,
+        f"{path} is not the standard file: its checksum is wrong.\nFetch it again from {address}",
+    )
+    return weights
+
+
+@functools.cache  # each call would hash the file again
+def _fetch(address: str, sha256: str, path: Path, own: Path) -> Path:
+    return download(address, sha256, path, f"Put that file in {own} or {path.parent}.")
+
+
+def cached_by_file[T](read: Callable[..., T]) -> Callable[..., T]:
     """Keeps what `read` returns for each file, until that file is changed or replaced."""
-    known: dict[Path, tuple[tuple[int, ...], T]] = {}
+    known: dict[tuple[Any, ...], tuple[tuple[int, ...], T]] = {}
 
     @functools.wraps(read)
-    def cached(path: Path) -> T:
+    def cached(path: Path, *options: Any) -> T:
         try:
-            key, status = path.resolve(), path.stat()
+            key, status = (path.resolve(), *options), path.stat()
             version = status.st_ino, status.st_size, status.st_mtime_ns
             if key not in known or known[key][0] != version:
-                known[key] = version, read(path)
+                known[key] = version, read(path, *options)
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
         return known[key][1]
@@ -92,13 +110,11 @@ def cached_by_file[T](read: Callable[[Path], T]) -> Callable[[Path], T]:
 
 
 @cached_by_file
-def read_weights(path: Path) -> Weights:
-    """Reads a safetensors file, or any other file as a PyTorch state dict."""
+def read_weights(path: Path, prefix: str = "") -> Weights:
+    """Reads a safetensors file, or any other file as a PyTorch state dict. Only layers with the prefix are kept."""
     with path.open("rb") as file:
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-    tensors = (
-        _read_safetensors(path) if path.suffix == ".safetensors" else read_state_dict(path.read_bytes(), str(path))
-    )
+    tensors = _read_tensors(path, (prefix, f"params.{prefix}"))
     is_export = all(name.startswith(("params.", "stats.")) for name in tensors)
     arrays = {}
     for name in list(tensors):
@@ -112,12 +128,15 @@ def read_weights(path: Path) -> Weights:
     return Weights(arrays, sha256)
 
 
-def _read_safetensors(path: Path) -> dict[str, np.ndarray]:
-    from safetensors import SafetensorError
-    from safetensors.numpy import load_file
+def _read_tensors(path: Path, prefixes: tuple[str, ...]) -> dict[str, np.ndarray]:
+    if path.suffix != ".safetensors":
+        tensors = read_state_dict(path.read_bytes(), str(path))
+        return {name: tensor for name, tensor in tensors.items() if name.startswith(prefixes)}
+    from safetensors import SafetensorError, safe_open
 
     try:
-        return load_file(path)
+        with safe_open(path, "numpy") as file:
+            return {name: file.get_tensor(name) for name in file.keys() if name.startswith(prefixes)}  # noqa: SIM118
     except SafetensorError as error:
         raise InputError(f"Cannot read {path} as a whole safetensors file.\nFetch it again.") from error
 

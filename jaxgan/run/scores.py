@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +14,7 @@ from jaxgan.run import logs
 from jaxgan.run.experiment import Experiment
 from jaxgan.run.folder import RunFolder
 from jaxgan.run.frozen_weights import check_unseen, hashes, recorded_hashes
+from jaxgan.run.reference import NOT_HELD_OUT, check_can_pair, reference_for, takes_images
 from jaxgan.system import files
 from jaxgan.system.console import say
 
@@ -21,18 +23,26 @@ MAX_SCORED = 1_000_000  # samples at each scoring in training
 
 
 def scorer_for(experiment: Experiment, dataset: Dataset) -> Scorer | None:
-    evaluation = experiment.evaluation
+    evaluation, data, conditional = experiment.evaluation, dataset.summary, bool(experiment.conditional)
     if evaluation is None:
         return None
     check_integer("evaluation.count", evaluation.count or 1, 1, MAX_SCORED)
     if not evaluation.has_features_for(dataset):
-        say("Scores: none, since no bundled features suit this data. Set evaluation.features=Inception to have some.")
-        return None
-    if evaluation.split is not None:
-        dataset = experiment.reference(evaluation.split, dataset.summary)
-    scorer = Scorer(build(evaluation), dataset, ranks=True, conditional=bool(experiment.conditional))
+        left = f"only {', '.join(evaluation.paired_metrics)}" if evaluation.paired_metrics else "none"
+        say(f"Scores: {left}, since no bundled features suit this data. Set evaluation.features=Inception for more.")
+        if not evaluation.paired_metrics:
+            return None
+        evaluation = replace(evaluation, metrics=dict(evaluation.paired_metrics))
+    reference = reference_for(experiment, evaluation.split, dataset)
+    check_can_pair(evaluation, data, conditional, reference.summary)
+    # With one named split, paired inputs are drawn like any other condition, which stored runs' protocols rely on.
+    is_drawn = not isinstance(evaluation.split, tuple) and getattr(data.condition, "is_paired", True)
+    each_once = takes_images(data, conditional) and not is_drawn
+    scorer = Scorer(build(evaluation), reference, ranks=True, conditional=conditional, each_once=each_once)
     check_unseen(scorer, recorded_hashes(hashes(experiment)))
-    say(f"Scores: {', '.join(scorer.protocols)} against {dataset.name}, every {experiment.evaluate_every:,} steps")
+    say(f"Scores: {', '.join(scorer.protocols)} against {reference.name}, every {experiment.evaluate_every:,} steps")
+    if reference is dataset and takes_images(data, conditional):
+        say(f"  {NOT_HELD_OUT}")
     if next(iter(scorer.protocols)) != next(iter(evaluation.metrics)):
         say("  KID chooses the best checkpoint, since a set has too few examples for the Fréchet distance.")
     return scorer

@@ -1,6 +1,7 @@
 """Reading the two sets that `jaxgan eval` compares, at one size."""
 
 from contextlib import ExitStack
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,9 @@ from jaxgan.data.decode import decode_all
 from jaxgan.data.source import Pictures
 from jaxgan.data.spec import DataSpec
 from jaxgan.errors import InputError, require
+from jaxgan.metrics.evaluation import Splits
 from jaxgan.run.folder import DATA_SETTINGS
+from jaxgan.run.reference import NOT_HELD_OUT, reference_for, takes_images
 from jaxgan.sampling.generator import TrainedGenerator
 from jaxgan.sampling.run import Run
 from jaxgan.shell.overrides import apply
@@ -40,14 +43,16 @@ def read_as_stored(source: Any, reading: dict[str, str]) -> Dataset:
     return dataset if size == dataset.summary.shape[:2] else replace(spec, image_size=size).load()
 
 
-def read_reference(against: Any, samples: Summary, split: str | None, reading: dict[str, str]) -> Dataset:
+def read_reference(against: Any, samples: Summary, split: Splits, reading: dict[str, str]) -> Dataset:
     """Loads the reference, cropped and resized to the samples' size, as training on it would."""
+    if isinstance(split, tuple):
+        raise InputError(f"With --against, split is one name, not {split}.")
     reference = _overridden(DataSpec(data=against, split=split or "train").like(samples), "against", reading).load()
     require(reference.summary.is_images == samples.is_images, f"Cannot compare ({samples}) with ({reference.summary}).")
     return reference
 
 
-def read_run_data(run: TrainedGenerator, against: Any, split: str | None, reading: dict[str, str]) -> Dataset:
+def read_run_data(run: TrainedGenerator, against: Any, split: Splits, reading: dict[str, str]) -> Dataset:
     for key in reading:
         require(not key.startswith(("image_size", "source")), f"{key} does not apply to the samples of a run.")
     spec = run.experiment if isinstance(run, Run) else _recorded_spec(run)
@@ -65,7 +70,11 @@ def read_run_data(run: TrainedGenerator, against: Any, split: str | None, readin
         data.summary.identity(run.is_conditional) == run.data.identity(run.is_conditional),
         f"{run.path} was trained on ({run.data}), which has changed since.\nName a reference with --against.",
     )
-    return data if split is None else spec.reference(split, data.summary)
+    reference = reference_for(spec, split, data)
+    if reference is data and takes_images(run.data, run.is_conditional):
+        reference = copy(data)
+        reference.notes = [*data.notes, NOT_HELD_OUT]
+    return reference
 
 
 def _recorded_spec(export: TrainedGenerator) -> DataSpec:

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from jaxgan import metrics as kinds
+from jaxgan.config.settings import build
 from jaxgan.data import named
 from jaxgan.data.dataset import Dataset
 from jaxgan.errors import require, suggest
-from jaxgan.metrics import Evaluation, Score
+from jaxgan.metrics import Evaluation, Score, Scorer
 from jaxgan.run.frozen_weights import check_unseen
-from jaxgan.sampling.generator import MAX_SAMPLES, TrainedGenerator
+from jaxgan.run.reference import HELD_OUT, check_can_pair, has_inputs, takes_images
+from jaxgan.sampling.generator import TrainedGenerator
 from jaxgan.sampling.run import Run
 from jaxgan.shell.api import load
 from jaxgan.shell.eval_data import READING, read_as_stored, read_reference, read_run_data
@@ -45,6 +47,10 @@ METRICS = {
     "modes": kinds.Modes(),
     "mode_kl": kinds.ModeKL(),
     "near_modes": kinds.NearModes(),
+    "l1": kinds.L1(),
+    "psnr": kinds.PSNR(),
+    "ssim": kinds.SSIM(),
+    "lpips": kinds.LPIPS(),
 }
 
 
@@ -66,10 +72,11 @@ def evaluate(
 
     Args:
         source: a run or an export, opened or by its folder, or anything that `data=` takes.
-        against: the reference, as `data=` takes it. By default it is the run's own data.
+        against: the reference, as `data=` takes it. By default it is the run's own data: for a run from image
+            to image, its held-out split.
         features, metrics: names as on the command line, or objects as `Evaluation` takes them. By default they are
             the run's own; or else the Fréchet distance, on a bundled classifier that suits the data or on Inception.
-        count, seed: which samples. By default 10,000 of a run's, and all of a data set.
+        count, seed: which samples. By default 10,000 of a run's, or one for each input image, and all of a data set.
         truncation: of a run's samples. Any but 1 is a part of the protocol.
         checkpoint: of a run's folder: "last", "best" or a step.
         overrides: such as `["split=test", "image_size=64", "metrics.recall.k=5", "source.split=test"]`.
@@ -90,7 +97,7 @@ def evaluate(
         evaluation = _chosen(run, against, features, metrics)
         samples = run or read_as_stored(source, reading)
         usual = len(samples) if isinstance(samples, Dataset) else max(COUNT, evaluation.count or 0)
-        evaluation = replace(evaluation, count=usual if count is None else count)
+        evaluation = replace(evaluation, count=usual if count is None and not _translates(run) else count)
         evaluation = evaluation if seed is None else replace(evaluation, seed=seed)
         words = [f"{key}={text}" for key, text in given.items()]
         evaluation = apply(evaluation, [word for word in words if not word.startswith("features.")], {})
@@ -98,7 +105,10 @@ def evaluate(
         if not evaluation.has_features_for(reference):
             evaluation = replace(evaluation, features=kinds.Inception())
         evaluation = apply(evaluation, [word for word in words if word.startswith("features.")], {})
-        scores = _scores(samples, reference, evaluation, truncation)
+        if isinstance(samples, Dataset):
+            scores = _scores_of_data(samples, reference, evaluation)
+        else:
+            scores = _scores_of_run(samples, reference, evaluation, truncation)
     noted = {} if truncation == 1 else {"truncation": truncation}
     return {name: score._replace(protocol=score.protocol | noted) for name, score in scores.items()}
 
@@ -125,9 +135,13 @@ def _chosen(run: TrainedGenerator | None, against: Any, features: Any, metrics: 
         evaluation,
         features=evaluation.features if features is None else features,
         metrics=evaluation.metrics if metrics is None else metrics,
-        split=trained.split if against is None else None,
+        split=(trained.split or (HELD_OUT if _translates(run) else None)) if against is None else None,
         reference_count=None,  # which only saves time in training
     )
+
+
+def _translates(run: TrainedGenerator | None) -> bool:
+    return run is not None and takes_images(run.data, run.is_conditional)
 
 
 def _has_parzen(metrics: dict[str, Any]) -> bool:
@@ -152,25 +166,34 @@ def _reference(
     return read_reference(against, samples.summary, evaluation.split, reading)
 
 
-def _scores(
-    samples: TrainedGenerator | Dataset, reference: Dataset, evaluation: Evaluation, truncation: float
+def _scores_of_run(
+    run: TrainedGenerator, reference: Dataset, evaluation: Evaluation, truncation: float
 ) -> dict[str, Score]:
-    count, seed = evaluation.count or COUNT, evaluation.seed
-    if isinstance(samples, TrainedGenerator):
-        most, name = MAX_SAMPLES, f"{samples.path}, step {samples.step}"
-        chunks = samples.chunks(count, seed, truncation=truncation, reference=reference)
-    else:
-        most, chunks, name = len(samples), _some(samples, count, seed), str(samples)
+    check_can_pair(evaluation, run.data, run.is_conditional, reference.summary)
+    inputs = len(reference.labels) if _translates(run) and has_inputs(reference.summary, run.data) else 0
+    count = evaluation.count or inputs or COUNT
+    run._check(count, evaluation.seed, truncation)
+    most = inputs if evaluation.paired_metrics else count
+    _announce(f"{run.path}, step {run.step}", most, count, reference, evaluation)
+    if run.sampler.takes_arrays and not has_inputs(reference.summary, run.data):
+        say(f"Conditions: the run's own, since the reference's labels are not {run.data.condition}")
+    evaluation = build(replace(evaluation, count=count))
+    scorer = Scorer(evaluation, reference, conditional=run.is_conditional, each_once=count <= inputs)
+    check_unseen(scorer, run.frozen_hashes)
+    return scorer(run.chunks(scorer.count, scorer.seed, scorer.inputs, truncation, reference))
+
+
+def _scores_of_data(samples: Dataset, reference: Dataset, evaluation: Evaluation) -> dict[str, Score]:
+    count = evaluation.count or len(samples)
+    _announce(str(samples), len(samples), count, reference, evaluation)
+    return evaluation.scorer(reference)(_some(samples, count, evaluation.seed))
+
+
+def _announce(source: str, most: int, count: int, reference: Dataset, evaluation: Evaluation) -> None:
     require(count <= most, f"count is {count:,}, and the source has at most {most:,} samples.")
-    say(f"Source: {name}")
+    say(f"Source: {source}")
     if evaluation.needs_reference:
         say(f"Reference: {reference}")
-    run = samples if isinstance(samples, TrainedGenerator) else None
-    if run and run.sampler.takes_arrays and run.sampler.following(reference) is run.sampler:
-        say(f"Conditions: the run's own, since the reference's labels are not {run.data.condition}")
-    scorer = evaluation.scorer(reference, conditional=bool(run and run.is_conditional))
-    check_unseen(scorer, run.frozen_hashes if run else [])
-    return scorer(chunks)
 
 
 def _some(data: Dataset, count: int, seed: int) -> Iterator[np.ndarray]:
@@ -188,10 +211,27 @@ def report(scores: dict[str, Score], as_json: bool) -> None:
         notes.append(f"{'higher' if protocol['higher_is_better'] else 'lower'} is better")
         notes += [f"{key} {number:.4g}" for key, number in details.items()]
         say(f"{name:<17} {value:<11.6g} {', '.join(notes)}")
+    say("")
+    paired = {name: score.protocol for name, score in scores.items() if "range" in score.protocol}
+    for name, protocol in paired.items():
+        say(f"{name}: {', '.join(_paired_notes(protocol))}")
+    protocol = {key: value for name in scores if name not in paired for key, value in scores[name].protocol.items()}
+    if protocol:
+        weights = f", weights {protocol['weights'][:8]}" if protocol.get("weights") else ""
+        weights += " (not the standard ones, so this is no FID)" if protocol.get("standard") is False else ""
+        say(f"Features: {protocol.get('features')}{weights}\nResize: {protocol.get('resize')}")
     protocol = {key: value for score in scores.values() for key, value in score.protocol.items()}
-    weights = f", weights {protocol['weights'][:8]}" if protocol.get("weights") else ""
-    weights += " (not the standard ones, so this is no FID)" if protocol.get("standard") is False else ""
     against = f", against {protocol['reference_count']:,} of {protocol['reference']}" if "reference" in protocol else ""
-    say(f"\nFeatures: {protocol.get('features')}{weights}\nResize: {protocol.get('resize')}")
     truncation = f", truncation {protocol['truncation']}" if "truncation" in protocol else ""
     say(f"Samples: {protocol['count']:,}, seed {protocol['seed']}{truncation}{against}")
+
+
+def _paired_notes(protocol: dict[str, Any]) -> Iterator[str]:
+    yield f"{protocol['channels']} from {protocol['range']}"
+    if protocol.get("metric.border"):
+        yield f"without a border of {protocol['metric.border']}"
+    if "window" in protocol:
+        yield f"window {protocol['window']}"
+    if "features" in protocol:
+        yield f"{protocol['features']} weights {protocol['weights'][:8]}"
+        yield f"linear weights {protocol['linear_weights'][:8]}"

@@ -113,8 +113,8 @@ def _notes(comparison: Comparison, escape: Escape) -> Iterator[str]:
     for name, protocol in comparison.protocols.items():
         against = f" against {escape(protocol['reference'])}" if "reference" in protocol else ""
         better = "higher" if protocol["higher_is_better"] else "lower"
-        features = escape(str(protocol.get("features")))
-        yield f"{escape(name)}: {protocol['count']:,} samples{against}, in {features} features; {better} is better."
+        space = f", in {escape(str(protocol['features']))} features" if "features" in protocol else ""
+        yield f"{escape(name)}: {protocol['count']:,} samples{against}{space}; {better} is better."
     for group in comparison.groups:
         if len(group.distinct("source")) > 1:
             yield f"The source code differs among these seeds: {', '.join(escape(run.name) for run in group.runs)}."

@@ -173,9 +173,10 @@ class Recorder:
             self._call_back()
 
     def _score(self, sampler: Sampler) -> None:
-        assert self._scorer
-        chunks = sampler.following(self._scorer.reference).chunks(self._scorer.count, self._scorer.seed)
-        scores = {name: score.value for name, score in self._scorer(self._stop.between(chunks)).items()}
+        scorer = self._scorer
+        assert scorer
+        chunks = sampler.following(scorer.reference).chunks(scorer.count, scorer.seed, scorer.inputs)
+        scores = {name: score.value for name, score in scorer(self._stop.between(chunks)).items()}
         self._scoreboard.add(self.step, scores)
         self._add_row(self.step, {SCORES + name: value for name, value in scores.items()})
         is_best = self._scoreboard.rankings()[-1][0] == self.step
