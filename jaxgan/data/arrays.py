@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from jaxgan.data.dataset import blocks
+from jaxgan.data.source import Pictures
 from jaxgan.errors import InputError, require
 
 Range = tuple[float, float]
@@ -80,6 +81,12 @@ def in_turn(arrays: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
     """Blocks of the rows of equal arrays: one from each, and round again, so that any slice has equal shares."""
     for parts in zip(*(blocks(array, 2**24 // len(arrays)) for array in arrays), strict=True):
         yield np.stack(parts, axis=1).reshape(-1, *arrays[0].shape[1:])
+
+
+def as_pictures(arrays: Sequence[np.ndarray], span: Range) -> Pictures:
+    """Returns the images of equal NHWC arrays, in the order of `in_turn`."""
+    count = len(arrays)
+    return Pictures(range(count * len(arrays[0])), lambda row: to_uint8(arrays[row % count][row // count], span))
 
 
 def extremes(arrays: Sequence[np.ndarray]) -> Range:

@@ -5,15 +5,16 @@ import os
 import shutil
 import statistics
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
+from types import MappingProxyType
 from typing import IO, NamedTuple
 
 import numpy as np
 
 from jaxgan.data import cache
 from jaxgan.data.decode import Decoded, Size, decode_all, end_with, with_channels
-from jaxgan.data.source import Picture, Pictures
+from jaxgan.data.source import Half, Picture, Pictures
 from jaxgan.errors import require
 from jaxgan.system import files
 from jaxgan.system.console import progress
@@ -29,15 +30,19 @@ class Converted(NamedTuple):
     is_resized: bool = False
     stored_size: tuple[int, ...] | None = None  # of images that were arrays, and so all of one size
     is_channels_first: bool = False  # as they were stored
+    originals: Mapping[int, Size] = MappingProxyType({})  # the sizes of the pictures that could be read, by row
 
 
-def convert(pictures: Pictures, size: Size | None, channels: int | None, file: IO[bytes]) -> Converted:
-    """Decodes into `file`. What is not given is chosen: a size from a survey, and one channel if all are grey."""
+def convert(
+    pictures: Pictures, size: Size | None, channels: int | None, file: IO[bytes], without: Collection[int] = ()
+) -> Converted:
+    """Decodes into `file`. What is not given is chosen: a size from a survey, and one channel if all are grey.
+
+    The rows in `without` are left out, as are those that cannot be read.
+    """
     notes, count = [], len(pictures.order)
-    rows = {count * i // _SURVEYED for i in range(_SURVEYED)}  # by name, so that a folder and its archive agree
-    survey = _decoded(pictures, [row for row in pictures.order if row in rows], _THUMBNAIL)
-    seen = [found for _, found in survey if not isinstance(found, str)]
-    is_chosen, size = size is None, size or _choose_size([found.original for found in seen])
+    seen = survey(pictures).values()
+    is_chosen, size = size is None, size or choose_size([found.original for found in seen])
     is_colour = any(len(found.pixels) > math.prod(_THUMBNAIL) for found in seen)
     shape = (*size, channels or (3 if is_colour else 1))
     free, needed = shutil.disk_usage(files.cache_root()).free, count * math.prod(shape)
@@ -45,21 +50,30 @@ def convert(pictures: Pictures, size: Size | None, channels: int | None, file: I
         needed < free, f"It needs {needed / 1e9:.1f} GB in {files.cache_root()}. Lower image_size, or set JAXGAN_CACHE."
     )
 
-    unreadable, resized, length = {}, 0, math.prod(shape)
+    unreadable, originals, length = {}, {}, math.prod(shape)
     decoded = _decoded(pictures, pictures.order, size)
     for row, found in progress(decoded, "Decoding", count):
         if isinstance(found, str):
             unreadable[row] = found
             continue
-        resized += found.original != size
+        originals[row] = found.original
         if len(found.pixels) > length and channels is None:  # the survey saw only grey ones
             decoded.close()
-            return convert(pictures, None if is_chosen else size, 3, file)
+            return convert(pictures, None if is_chosen else size, 3, file, without)
         _write(file, row * length, with_channels(found.pixels, size, shape[2]))
+    resized = sum(original != size for original in originals.values())
     if resized and is_chosen:
         notes.append(f"{resized:,} images were cropped and resized to {size[0]}x{size[1]}. Set image_size to choose.")
-    _close_gaps(file, count, length, unreadable)
-    return Converted(cache.mapped(file, (count - len(unreadable), *shape), "uint8"), unreadable, notes, resized > 0)
+    _close_gaps(file, count, length, gaps := {*unreadable, *without})
+    examples = cache.mapped(file, (count - len(gaps), *shape), "uint8")
+    return Converted(examples, unreadable, notes, resized > 0, originals=originals)
+
+
+def survey(pictures: Pictures) -> dict[int, Decoded]:
+    """Returns thumbnails of some rows. They go by name, so that a folder and its archive agree."""
+    rows = {len(pictures.order) * i // _SURVEYED for i in range(_SURVEYED)}
+    decoded = _decoded(pictures, [row for row in pictures.order if row in rows], _THUMBNAIL)
+    return {row: found for row, found in decoded if not isinstance(found, str)}
 
 
 def copy(blocks: Iterable[np.ndarray], file: IO[bytes]) -> np.ndarray:
@@ -71,7 +85,7 @@ def copy(blocks: Iterable[np.ndarray], file: IO[bytes]) -> np.ndarray:
     return cache.mapped(file, (count, *block.shape[1:]), block.dtype.str)
 
 
-def _choose_size(sizes: list[Size]) -> Size:
+def choose_size(sizes: list[Size]) -> Size:
     """Chooses the size that most images have, if it is small; or else a square that enlarges few of them."""
     if not sizes:
         return USUAL_SIDE, USUAL_SIDE
@@ -105,8 +119,9 @@ def _batches(pictures: Iterator[Picture], most: int) -> Iterator[list[Picture]]:
     batch, weight = [], 0
     for picture in pictures:
         batch.append(picture)
-        if not isinstance(picture, str):
-            weight += len(picture) if isinstance(picture, bytes) else int(np.prod(picture.size))
+        whole = picture.whole if isinstance(picture, Half) else picture
+        if not isinstance(whole, str):
+            weight += len(whole) if isinstance(whole, bytes) else int(np.prod(whole.size))
         if len(batch) == most or weight > 2**24:
             yield batch
             batch, weight = [], 0
@@ -114,7 +129,7 @@ def _batches(pictures: Iterator[Picture], most: int) -> Iterator[list[Picture]]:
         yield batch
 
 
-def _close_gaps(file: IO[bytes], count: int, length: int, gaps: dict[int, str]) -> None:
+def _close_gaps(file: IO[bytes], count: int, length: int, gaps: set[int]) -> None:
     first = min(gaps, default=count)
     for target, row in enumerate((row for row in range(first, count) if row not in gaps), first):
         file.seek(row * length)

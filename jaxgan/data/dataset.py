@@ -22,6 +22,7 @@ class Condition:
     shape: tuple[int, ...]
     fingerprint: str
     standardization: Standardization | None  # None for images
+    is_paired: bool = True  # False for images of another domain, of which none belongs to any one example
 
     @property
     def dtype(self) -> str:
@@ -68,7 +69,8 @@ class Summary:
         """Returns a hash of all that a run sees of the data. Only a conditional run sees labels that are no classes."""
         if not (conditional and self.condition):
             return self.fingerprint
-        return hashlib.sha256(f"{self.fingerprint} {self.condition.fingerprint}".encode()).hexdigest()
+        order = "" if self.condition.is_paired else " unpaired"
+        return hashlib.sha256(f"{self.fingerprint} {self.condition.fingerprint}{order}".encode()).hexdigest()
 
     def zeros(self, count: int, zeros: Callable[..., Any]) -> tuple[Any, Any]:
         """Returns examples and labels with the shapes and types of the data's, made by `zeros(shape, dtype)`."""
@@ -78,7 +80,9 @@ class Summary:
 
     def __str__(self) -> str:
         labels = f"{len(self.classes):,} classes" if self.classes else "no labels"
-        labels = f"each labelled with {self.condition}" if self.condition else labels
+        if condition := self.condition:
+            unpaired = f"and unpaired inputs of {_size(condition.shape)}"
+            labels = f"each labelled with {condition}" if condition.is_paired else unpaired
         return f"{self.name}, {self.count:,} {self.kind} of {_size(self.shape)}, {labels}"
 
 
@@ -89,6 +93,7 @@ class Dataset:
         examples: uint8 images (N, H, W, 1 or 3), or float32 vectors (N, D) or signals (N, L, C).
         labels: None; N integers, which are classes; uint8 images; or any other array of N rows, which are numbers.
         classes: the names of the classes, by their numbers.
+        paired: False says that the labels are any number of images from another domain, in no relation to the rows.
     """
 
     def __init__(
@@ -99,8 +104,9 @@ class Dataset:
         name: str = "array",
         notes: Sequence[str] = (),
         skipped: Mapping[str, str] | None = None,
+        paired: bool = True,
     ) -> None:
-        self.examples, self.name = np.asarray(examples), name
+        self.examples, self.name, self.paired = np.asarray(examples), name, paired
         self.notes, self.skipped = list(notes), dict(skipped or {})  # how it was read; what was left out, and why
         shape, dtype = self.examples.shape, self.examples.dtype
         require(
@@ -111,7 +117,10 @@ class Dataset:
         require(self.examples.size, f"{name} holds no examples.")
         self.labels: Any = None if labels is None else np.asarray(labels)
         self.classes: tuple[str, ...] = ()
-        if self.labels is not None and (len(classes) or (self.labels.ndim == 1 and self.labels.dtype.kind != "f")):
+        if not paired:
+            is_usable = self.labels is not None and are_images(self.labels) and self.labels.size and not len(classes)
+            require(is_usable, f"{name}: unpaired labels must be some uint8 NHWC images with 1 or 3 channels.")
+        elif self.labels is not None and (len(classes) or (self.labels.ndim == 1 and self.labels.dtype.kind != "f")):
             self.classes = self._checked_classes(self.labels, tuple(map(str, classes)))
         elif self.labels is not None:
             self.labels = self._checked_conditions(self.labels)
@@ -145,7 +154,7 @@ class Dataset:
 
     def some_rows(self, count: int, seed: int = 0) -> np.ndarray:
         """Chooses up to `count` rows at random, since the first of a set may all be alike. They come in order."""
-        return np.sort(np.random.RandomState(seed).permutation(len(self))[:count])
+        return _some_rows(len(self), count, seed)
 
     def some(self, count: int) -> np.ndarray:
         """Returns up to `count` examples, which are always the same."""
@@ -153,10 +162,10 @@ class Dataset:
 
     def subset(self, count: int | None) -> "Dataset":
         """Returns up to `count` examples with their labels, which are always the same. None keeps them all."""
-        if count is None or count >= len(self):
+        if count is None or count >= max(len(self), 0 if self.paired else len(self.labels)):
             return self
-        rows = self.some_rows(count)
-        return Dataset(self.examples[rows], None if self.labels is None else self.labels[rows], self.classes, self.name)
+        labels = None if self.labels is None else self.labels[_some_rows(len(self.labels), count)]
+        return Dataset(self.some(count), labels, self.classes, self.name, paired=self.paired)
 
     @cached_property
     def summary(self) -> Summary:
@@ -166,7 +175,8 @@ class Dataset:
             digest.update(labels.data)
             counts = np.bincount(labels, minlength=len(self.classes)).tolist()
         elif self.labels is not None:
-            condition = Condition(self.labels.shape[1:], _digest(self.labels).hexdigest(), _measured(self.labels))
+            labels = self.labels
+            condition = Condition(labels.shape[1:], _digest(labels).hexdigest(), _measured(labels), self.paired)
         return Summary(
             name=self.name,
             count=len(self),
@@ -188,6 +198,10 @@ def blocks(array: np.ndarray, size: int = 2**24) -> Iterator[np.ndarray]:
     """Yields an array's rows some megabytes at a time, so that a mapped one is never in memory whole."""
     rows = max(size // max(array[:1].nbytes, 1), 1)
     return (array[first : first + rows] for first in range(0, len(array), rows))
+
+
+def _some_rows(total: int, count: int, seed: int = 0) -> np.ndarray:
+    return np.sort(np.random.RandomState(seed).permutation(total)[:count])
 
 
 def _digest(array: np.ndarray) -> Any:

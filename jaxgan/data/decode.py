@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import ExifTags, Image, ImageCms
 
-from jaxgan.data.source import Picture
+from jaxgan.data.source import Half, Picture
 from jaxgan.errors import require
 
 MAX_PIXELS = 500_000_000
@@ -38,8 +38,8 @@ class Decoded(NamedTuple):
     original: Size
 
 
-def decode_all(pictures: Sequence[Picture], size: Size) -> list[Decoded | str]:
-    """Decodes each picture at this size. One that cannot be read gives the reason in its place."""
+def decode_all(pictures: Sequence[Picture], size: Size | None) -> list[Decoded | str]:
+    """Decodes each picture at this size, or at its own. One that cannot be read gives the reason in its place."""
     results: list[Decoded | str] = []
     decoder = _Decoder(size)
     with _pixel_limit():
@@ -57,6 +57,22 @@ def decode_all(pictures: Sequence[Picture], size: Size) -> list[Decoded | str]:
                     raise
                 results.append(getattr(error, "strerror", None) or str(error) or type(error).__name__)
     return results
+
+
+def decode_one(picture: Picture, size: Size | None = None) -> np.ndarray | str:
+    """Returns uint8 HWC pixels, with one channel if the picture is grey; or the reason why it cannot be read."""
+    (found,) = decode_all([picture], size)
+    if isinstance(found, str):
+        return found
+    return np.frombuffer(found.pixels, np.uint8).reshape(*(size or found.original), -1)
+
+
+def as_image(pixels: np.ndarray) -> Image.Image:
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+
+
+def as_array(image: Image.Image, channels: int | None = None) -> np.ndarray:
+    return np.atleast_3d(image.convert("L" if channels == 1 else "RGB") if channels else image)
 
 
 def end_with(parent: int) -> None:
@@ -88,19 +104,23 @@ def _pixel_limit() -> Iterator[None]:
 
 
 class _Decoder:
-    def __init__(self, size: Size) -> None:
+    def __init__(self, size: Size | None) -> None:
         self._size = size
         self._last_header: tuple[bytes, str] | None = None  # and mode, of a JPEG that needed no conversion
 
     def decode(self, picture: Picture) -> Decoded:
+        picture, is_right = picture if isinstance(picture, Half) else (picture, None)
         if isinstance(picture, np.ndarray):
-            picture = Image.fromarray(picture[..., 0] if picture.shape[2:] == (1,) else picture)
+            picture = as_image(picture)
         if isinstance(picture, Image.Image):
-            return _crop_and_resize(picture, self._size, picture.size)
+            return _crop_and_resize(picture, self._size, picture.size, is_right)
         if isinstance(picture, str):
             with open(picture, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs as much as the read)
                 picture = file.read()
         require(picture, "the file is empty")
+        if self._size is None or is_right is not None:  # a JPEG that its decoder reduced would bleed over the seam
+            image = Image.open(io.BytesIO(picture), formats=_FORMATS)
+            return _crop_and_resize(image, self._size, image.size, is_right)
         if self._last_header and picture.startswith(self._last_header[0]):
             # Most of a small JPEG's time goes to parsing its header, which the files of one set often share.
             mode = self._last_header[1]
@@ -114,8 +134,10 @@ class _Decoder:
         return _crop_and_resize(image, self._size, original)
 
 
-def _crop_and_resize(image: Image.Image, size: Size, original: tuple[int, int]) -> Decoded:
-    """Turns the image upright, crops its centre to the shape of `size`, and resizes it."""
+def _crop_and_resize(
+    image: Image.Image, size: Size | None, original: tuple[int, int], is_right: bool | None = None
+) -> Decoded:
+    """Turns the image upright, takes a half if asked, crops its centre to the shape of `size`, and resizes it."""
     width, height = original
     # Pillow turns a TIFF upright by itself. Its exif_transpose is not used, as it fails on tags that it cannot rewrite.
     turn = 1 if image.format == "TIFF" else image.getexif().get(ExifTags.Base.Orientation, 1)
@@ -123,6 +145,12 @@ def _crop_and_resize(image: Image.Image, size: Size, original: tuple[int, int]) 
         image = image.transpose(Image.Transpose[_UPRIGHT[turn]])
         width, height = (height, width) if turn > 4 else (width, height)
     image = _eight_bit(image)
+    if is_right is not None:
+        width = image.width // 2
+        require(width, "it is too narrow to have halves")
+        image = image.crop((image.width - width, 0, image.width, height) if is_right else (0, 0, width, height))
+    if size is None:
+        return Decoded(_pixels(_opaque_srgb(image)), (image.height, image.width))
     if image.size == size[::-1]:
         return Decoded(_pixels(_opaque_srgb(image)), (height, width))
     scale = min(image.height / size[0], image.width / size[1])

@@ -13,6 +13,10 @@ SPLITS = {
     **dict.fromkeys(["test", "testing", "t10k"], "test"),
     **dict.fromkeys(["validation", "valid", "val"], "validation"),
 }
+# What users call the folders of the two sides of image-to-image data.
+A_NAMES = ("a", "input", "inputs", "source", "src", "x", "lr", "lq", "low", "noisy", "blur", "label", "labels")
+B_NAMES = ("b", "target", "targets", "output", "outputs", "gt", "y", "hr", "hq", "high", "clean", "sharp", "img")
+_SPLIT, _SIDE = "|".join(SPLITS), "|".join((*A_NAMES, *B_NAMES))
 STRAY = ", which hold nearly all the images."  # ends the note when a few stray files have cost the labels
 PARTS = ("fit", "held_out")  # the parts into which train is divided if there is no test split
 Places = dict[Name, Name]  # for each file, what is left of its name once wrappers and splits are taken out
@@ -20,7 +24,7 @@ Places = dict[Name, Name]  # for each file, what is left of its name once wrappe
 
 def read_images(tree: Tree, split: str) -> Stored:
     """Returns one split's images. They have labels if every one of them is in a class's folder."""
-    splits = _by_split(_unwrapped({name: name for name in tree}))
+    splits = _by_split(_with_sides_apart(_unwrapped({name: name for name in tree})))
     skipped = dict.fromkeys(map("/".join, splits.pop("", {})), "outside the folders of the splits")
     reserved = " and ".join(PARTS)
     require(splits.keys().isdisjoint(PARTS), f"{reserved} name parts of the split train. Rename that folder.")
@@ -41,7 +45,7 @@ def read_images(tree: Tree, split: str) -> Stored:
             return opened.read()
 
     pictures = Pictures([row[name] for name in tree if name in row], read, lambda number: "/".join(names[number]))
-    stored = Stored(pictures, skipped=skipped)
+    stored = Stored(pictures, skipped=skipped, places=[places[name] for name in names])
     loose = [name for name in names if len(places[name]) == 1]  # in no class's folder
     if not loose:
         numbers = {name: number for number, name in enumerate(classes)}
@@ -52,6 +56,23 @@ def read_images(tree: Tree, split: str) -> Stored:
     if others := sorted(splits.keys() - {split}):
         stored.notes.append(f"Its other splits are {', '.join(others)}.")
     return stored
+
+
+def split_and_side(folder: str) -> tuple[str | None, str]:
+    """Reads a folder's name such as trainA, test_B, input_val or test. Any other names a side, and no split."""
+    for pattern in (f"(?P<split>{_SPLIT})[-_ ]?(?P<side>{_SIDE}|)", f"(?P<side>{_SIDE})[-_ ](?P<split>{_SPLIT})"):
+        if match := re.fullmatch(pattern, folder, re.IGNORECASE | re.ASCII):
+            return SPLITS[match["split"].lower()], match["side"]
+    return None, folder
+
+
+def _with_sides_apart(places: Places) -> Places:
+    """Reads the folders trainA, testB and the like as train/A and test/B, unless all are for training."""
+    found = {folder: split_and_side(folder) for folder in _folders(places)}
+    renamed = {folder: (split, side) for folder, (split, side) in found.items() if split and side}
+    if len({side for _, side in renamed.values()}) < 2 or {split for split, _ in found.values()} <= {None, "train"}:
+        return places
+    return {name: (*renamed.get(place[0], place[:1]), *place[1:]) for name, place in places.items()}
 
 
 def _folders(places: Places, depth: int = 0) -> set[str]:

@@ -54,7 +54,11 @@ def read_named_arrays(tree: Tree, split: str, read: Callable[[File], np.ndarray]
     require(len(examples) == 1 and len(labels) < 2, f"Cannot tell which of {listing} to use. Keep one, named images.")
     skipped = dict.fromkeys(map("/".join, others), "not named images or labels")
     class_names = load(classes[0]).ravel().astype(str).tolist() if classes else []
-    return Stored([load(examples[0])], load(labels[0]) if labels else None, class_names, skipped=skipped)
+    stored = Stored([load(examples[0])], load(labels[0]) if labels else None, class_names, skipped=skipped)
+    label_name = labels[0][-1].lower() if labels else ""
+    stored.is_paired = "unpaired" not in label_name
+    stored.labels_are = "targets" if "target" in label_name else "labels"
+    return stored
 
 
 def role(name: Name) -> str | None:

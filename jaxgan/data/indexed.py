@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -40,7 +41,8 @@ class InMemory:
         if isinstance(data, Dataset):
             layout = {2: "vectors", 3: "NLC", 4: "NHWC"}[data.examples.ndim]
             kind = "classes" if data.classes else "numbers"
-            return Stored([data.examples], data.labels, data.classes, layout, list(data.notes), data.skipped, kind)
+            stored = Stored([data.examples], data.labels, data.classes, layout, list(data.notes), data.skipped, kind)
+            return replace(stored, is_paired=data.paired)
         if type(data) is tuple and len(data) == 2 and all(hasattr(part, "__array__") for part in data):
             return Stored([np.asarray(data[0])], data[1])
         if hasattr(data, "__array__"):

@@ -15,7 +15,7 @@ def stream_rows(count: int, places: range, seed: int, stream: int) -> np.ndarray
     return np.concatenate(parts).astype(np.int32)
 
 
-@functools.lru_cache(maxsize=4)
+@functools.lru_cache(maxsize=8)
 def _shuffled(count: int, seed: int, stream: int, epoch: int) -> np.ndarray:
     # NumPy promises that RandomState never changes, and makes no such promise for Generator.
     return np.random.RandomState([seed, stream, epoch]).permutation(count)

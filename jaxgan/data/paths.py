@@ -42,7 +42,7 @@ def open_path(path: Path, closing: ExitStack) -> Source:
 
 def _single_file(path: Path) -> list[tuple[Name, str]]:
     """Gives one file, and any IDX labels beside it, standard names. It is the whole set, whatever split it names."""
-    require(not _is_image(path.name), "It is one image. Name the folder that it is in.")
+    require(not is_image(path.name), "It is one image. Name the folder that it is in.")
     if not re.fullmatch(_IDX, path.name):
         plain = {".npy": "images.npy", ".bin": "data_batch_1.bin"}.get(path.suffix.lower(), path.name)
         return [((plain,), str(path))]
@@ -55,7 +55,7 @@ def _single_file(path: Path) -> list[tuple[Name, str]]:
 
 def _read(tree: Tree, split: str) -> Stored:
     """Reads the first format that the files hold: IDX, CIFAR-10's batches, images, or .npy arrays."""
-    images = {name: file for name, file in tree.items() if _is_image(name[-1])}
+    images = {name: file for name, file in tree.items() if is_image(name[-1])}
     others = {name: file for name, file in tree.items() if name not in images}
 
     def matching(test: Callable[[str], object]) -> Tree:
@@ -87,5 +87,5 @@ def _read(tree: Tree, split: str) -> Stored:
     return replace(stored, skipped=stored.skipped | dict.fromkeys(map("/".join, sorted(tree.keys() - used)), reason))
 
 
-def _is_image(name: str) -> bool:
+def is_image(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)

@@ -19,13 +19,14 @@ LEFT_OUT = "Its labels are left out, since "
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Reading:
     image_size: int | tuple[int, int] | str | None = None  # 64, or height and width as in "48x80"
-    channels: int | None = None
+    channels: int | tuple[int, int] | None = None  # of image-to-image data, also those of A and of B
     layout: str | None = None  # of an array whose shape leaves a doubt
     value_range: tuple[float, float] | None = None  # black and white, in an array whose values leave a doubt
     label_type: Literal["classes", "numbers"] | None = None  # by default, whole numbers and one-hot rows are classes
 
     def __post_init__(self) -> None:
-        require(self.channels in (None, 1, 3), f"channels must be 1 or 3, not {self.channels}.")
+        is_known = len(channels := self._channels()) == 2 and all(count in (None, 1, 3) for count in channels)
+        require(is_known, f"channels must be 1 or 3, not {self.channels}.")
         require(self.label_type in (None, "classes", "numbers"), "label_type is classes, numbers or None.")
         span = self.value_range
         require(span is None or span[0] < span[1], f"value_range is black and then white, as in 0,255, not {span}.")
@@ -34,7 +35,7 @@ class Reading:
     def _converted(self, stored: Stored, file: IO[bytes], must_write: bool) -> tuple[np.ndarray, cache.Facts]:
         if isinstance(pictures := stored.examples, Pictures):
             self._refuse("files of images, and only to arrays", "layout", "value_range")
-            done = convert(pictures, self._size(), self.channels, file)
+            done = convert(pictures, self._size(), self._channels()[1], file)
             unreadable = {pictures.name(row): why for row, why in sorted(done.unreadable.items())}
         else:
             arranged = [arrays.arranged(array, self.layout or stored.layout, self.value_range) for array in pictures]
@@ -48,6 +49,8 @@ class Reading:
             "notes": done.notes + stored.notes,
             "skipped": stored.skipped,
             "unreadable": unreadable,
+            "is_paired": stored.is_paired,
+            "labels_are": stored.labels_are,
         }
 
     def _convert_labels(self, stored: Stored, done: Converted) -> tuple[np.ndarray | None, Any]:
@@ -58,6 +61,8 @@ class Reading:
         except ValueError:
             done.notes.append(f"{LEFT_OUT}they differ in shape.")
             return None, ()
+        if not stored.is_paired:
+            return as_condition(labels, done), ()
         count = len(done.examples) + len(done.unreadable)
         require(labels.shape[:1] == (count,), f"There are {count:,} examples, and labels of shape {labels.shape}.")
         readable = np.delete(np.arange(count), list(done.unreadable)) if done.unreadable else slice(None)
@@ -85,14 +90,9 @@ class Reading:
         span = arrays.black_and_white(views, self.value_range)
         if views[0].dtype != np.uint8 or span != (0, 255):
             notes.append(f"{span[0]:g} is read as black and {span[1]:g} as white.")
-        size, channels = self._size() or shape[:2], self.channels or min(shape[2], 3)
+        size, channels = self._size() or shape[:2], self._channels()[1] or min(shape[2], 3)
         if shape != (*size, channels):
-            count = len(views)
-
-            def read(row: int) -> np.ndarray:
-                return arrays.to_uint8(views[row % count][row // count], span)
-
-            done = convert(Pictures(range(count * len(views[0])), read), (size[0], size[1]), channels, file)
+            done = convert(arrays.as_pictures(views, span), (size[0], size[1]), channels, file)
             return done._replace(notes=notes)
         if notes or must_write or len(views) > 1:
             return Converted(copy((arrays.to_uint8(block, span) for block in arrays.in_turn(views)), file), {}, notes)
@@ -101,6 +101,10 @@ class Reading:
     def _refuse(self, kind: str, *settings: str) -> None:
         for setting in settings:
             require(getattr(self, setting) is None, f"{setting} does not apply to {kind}. Set {setting}=None.")
+
+    def _channels(self) -> tuple[int | None, int | None]:
+        """Returns the channels of A and of B. Any other data is read as B is."""
+        return self.channels if isinstance(self.channels, tuple | list) else (self.channels, self.channels)
 
     def _size(self) -> Size | None:
         if (size := self.image_size) is None:

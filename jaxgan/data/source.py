@@ -7,9 +7,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from jaxgan.errors import require, suggest
+from jaxgan.errors import InputError, suggest
 
-Picture = str | bytes | Image.Image | np.ndarray  # a file's path, its content, or uint8 HW or HWC pixels
+
+class Half(NamedTuple):
+    """One half of a picture that holds two side by side."""
+
+    whole: Any
+    is_right: bool
+
+
+Picture = str | bytes | Image.Image | np.ndarray | Half  # a file's path, its content, or uint8 HW or HWC pixels
+
+
+class NoSuchSplit(InputError):
+    """The data lacks a split, or one side of it."""
 
 
 class Pictures(NamedTuple):
@@ -29,6 +41,9 @@ class Stored:
     notes: list[str] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
     label_type: str | None = None  # where the source knows it
+    places: Sequence[tuple[str, ...]] = ()  # of files of images: each one's path within its split
+    is_paired: bool = True  # False if the labels are images of another domain, and of a number of their own
+    labels_are: str = "labels"  # or "targets", where their array is named so
 
 
 class Source(NamedTuple):
@@ -40,4 +55,5 @@ class Source(NamedTuple):
 
 def check_split(split: str, splits: Collection[str]) -> None:
     hint = suggest(split, sorted(splits)) if len(splits) > 1 else f"It has only {', '.join(splits)}."
-    require(split in splits, f"There is no split named {split}. {hint}")
+    if split not in splits:
+        raise NoSuchSplit(f"There is no split named {split}. {hint}")

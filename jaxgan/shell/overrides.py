@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from jaxgan.config.settings import NO_DEFAULT, Setting, children, replace
+from jaxgan.data import derived
+from jaxgan.data.spec import DataSpec
 from jaxgan.errors import InputError, require, suggest
 from jaxgan.shell import override_values
 from jaxgan.shell.override_values import Names
@@ -49,12 +51,22 @@ def _override(node: Any, given: dict[Key, str], above: Key, names: Names) -> Any
         value = setting.value
         if text is not None:  # before what lies under it, whatever their order on the command line
             try:
-                value = override_values.read(text, setting._replace(annotation=_annotation(node, setting)), names)
+                read = _read_inputs if name == "inputs" and isinstance(node, DataSpec) else override_values.read
+                value = read(text, setting._replace(annotation=_annotation(node, setting)), names)
             except InputError as error:
                 raise InputError(f"Cannot use {'.'.join(here)}={text}. {error}") from None
         changes[name] = _override(value, below, here, names) if below else value
     node = replace(node, changes) if changes else node
     return {name: term for name, term in node.items() if name not in removed} if removed else node
+
+
+def _read_inputs(text: str, setting: Setting, names: Names) -> Any:
+    """Reads the name of a derivation or of a function in the experiment's file, or a call. Anything else is a path."""
+    names = {kind.__name__: kind for kind in derived.NAMES.values()} | derived.NAMES | dict(names)
+    head = text.partition("(")[0]
+    if not callable(names.get(head)) or (head != text and not text.endswith(")")):
+        return None if text.lower() == "none" else text
+    return override_values.read(text, setting._replace(value=None), names)
 
 
 def _hint(node: Any, name: str, above: Key) -> str:

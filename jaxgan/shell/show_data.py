@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxgan.data.arrays import extremes
+from jaxgan.data.dataset import Dataset
 from jaxgan.data.spec import DataSpec
 from jaxgan.errors import require
 from jaxgan.plots import pictures
@@ -24,13 +25,16 @@ def show_data(source: str, out: Path | None, overrides: Sequence[str]) -> None:
         require(not any(word.startswith("data=") for word in overrides), "The source is given twice.")
         spec = apply(spec, overrides, {})
     if out := out and outputs.local_path(out):
-        outputs.check_is_outside(out, source)
+        for data in (source, spec.inputs):
+            outputs.check_is_outside(out, data if isinstance(data, str) else None)
         outputs.check_may_replace(out, "data")
 
     dataset = spec.load()
     summary, (least, most) = dataset.summary, extremes([dataset.examples])
     say("\n  ".join([str(summary), *dataset.notes]))
     say(f"Values: {dataset.examples.dtype}, {least:g} to {most:g}\nFingerprint: {summary.fingerprint}")
+    if summary.condition:
+        say(f"Fingerprint of the labels: {summary.condition.fingerprint}")
     tables = {"Classes": zip(summary.classes, summary.class_counts, strict=True), "Skipped": summary.skipped.items()}
     for title, rows in tables.items():
         if lines := [f"  {name}: {value}" for name, value in rows]:
@@ -39,13 +43,21 @@ def show_data(source: str, out: Path | None, overrides: Sequence[str]) -> None:
         return
     with outputs.output(out, "data"):
         if kind == ".png":
-            pictures.save_png(pictures.picture(dataset.some(100 if summary.is_images else 5_000)), out)
+            pictures.save_png(_preview(dataset), out)
         else:
             named: dict[str, Any] = {summary.kind: dataset.examples}
             if dataset.labels is not None:
-                named["labels"] = dataset.labels
+                named["labels" if dataset.paired else "unpaired_labels"] = dataset.labels
             if dataset.classes:
                 named["classes"] = np.array(dataset.classes)
             with files.replacing(out) as file:
                 np.savez(file, **named)
     say(f"Wrote {out}")
+
+
+def _preview(dataset: Dataset) -> np.ndarray:
+    """Shows each input left of its target. Unpaired ones are in no relation."""
+    if np.ndim(dataset.labels) != 4 or not dataset.summary.is_images:
+        return pictures.picture(dataset.some(100 if dataset.summary.is_images else 5_000))
+    some = dataset.subset(min(50, len(dataset), len(dataset.labels)))
+    return pictures.picture(some.examples, some.labels)

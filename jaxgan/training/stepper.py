@@ -22,7 +22,7 @@ from jaxgan.run.experiment import Experiment
 from jaxgan.run.frozen_weights import frozen_networks
 from jaxgan.system.xla import describe_devices, is_slow_in_a_loop, step_options
 from jaxgan.training import cpu_gradients, memory
-from jaxgan.training.feed import Feed, take
+from jaxgan.training.feed import Feed, gather
 from jaxgan.training.hosts import AXIS, to_global, to_local
 from jaxgan.training.programs import CallMetrics, MetricRows, Program, Segment, run_program, segments, streams
 
@@ -37,7 +37,8 @@ class Stepper:
         self._experiment, self._data, self._updates = experiment, dataset.summary, build(experiment.updates)
         self._replicated = NamedSharding(Mesh(np.array(jax.local_devices()), (AXIS,)), PartitionSpec())
         arrays = dataset.examples, dataset.labels if experiment.is_conditional(dataset.summary) else None
-        self.feed = Feed(arrays, experiment.batch_size, experiment.seed, self._replicated)
+        paired = dataset.paired or arrays[1] is None
+        self.feed = Feed(arrays, experiment.batch_size, experiment.seed, self._replicated, paired)
         self._frozen = frozen_networks(experiment)
         # Arguments of every call. As constants they would be compiled into each program.
         weights = jax.device_put([network.load().arrays for network in self._frozen], self._replicated)
@@ -95,8 +96,8 @@ class Stepper:
             resident, frozen_weights = constants
 
             def call_train_step(segment: Segment, state: State, data: Any) -> tuple[State, Metrics]:
-                drawn = [take(data, index) for index in range(len(streams(segment.phases)))]
-                pairs = drawn if resident is None else [take(resident, rows) for rows in drawn]
+                drawn = [jax.tree.map(itemgetter(index), data) for index in range(len(streams(segment.phases)))]
+                pairs = drawn if resident is None else [gather(resident, rows) for rows in drawn]
                 batches = [self._experiment.batch(examples, labels, self._data) for examples, labels in pairs]
                 return step(segment.phases, state, batches, ends_step=segment.ends_step)
 
