@@ -9,7 +9,8 @@ from jaxgan.shell import commands
 
 
 @pytest.mark.parametrize(
-    "command", ["", "list", "train", "sweep", "compare", "sample", "project", "export", "data", "eval", "reproduce"]
+    "command",
+    ["", "list", "train", "sweep", "compare", "sample", "translate", "project", "export", "data", "eval", "reproduce"],
 )
 def test_every_command_has_help_with_an_example(command, capsys):
     with pytest.raises(SystemExit, match="0"):

@@ -16,12 +16,14 @@ from jaxgan.game.record import Heads, Record, WeightedTerm
 class Classification(WeightedTerm):
     """AC-GAN's term: the cross-entropy of the head "classes", of shape (N, classes), on the reals plus the fakes.
 
-    It is minus L_C, equation 3 of Odena et al. 2017, https://arxiv.org/abs/1610.09585.
+    It is minus L_C, equation 3 of Odena et al. 2017, https://arxiv.org/abs/1610.09585. With `attributes`,
+    each entry of a label is a yes or a no of its own, and their binary cross-entropies are added, as in StarGAN.
     """
 
     weight: Scalar = 1.0
     real: bool = True
     fake: bool = True
+    attributes: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -31,7 +33,10 @@ class Classification(WeightedTerm):
         require(record.labels is not None, "Classification needs labels. Set conditional=True.")
 
         def cross_entropy(heads: Heads, labels: Array) -> Array:
-            return optax.softmax_cross_entropy(_head(heads, "classes", labels.shape[1]), labels).mean()
+            logits = _head(heads, "classes", labels.shape[1])
+            if self.attributes:  # "no" may be 0 or -1
+                return optax.sigmoid_binary_cross_entropy(logits, labels > 0).sum(axis=1).mean()
+            return optax.softmax_cross_entropy(logits, labels).mean()
 
         real = cross_entropy(record.real_outputs, record.labels) if self.real else 0
         fake = cross_entropy(record.fake_outputs, record.fake_labels) if self.fake else 0

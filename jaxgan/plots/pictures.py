@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,15 +20,31 @@ def picture(examples: np.ndarray, labels: np.ndarray | None = None, columns: int
         return plot(examples, labels=labels)
     if labels is None or labels.ndim != 4:
         return grid(examples, columns)
-    channels = max(examples.shape[3], labels.shape[3])
     if labels.dtype != np.uint8:  # a map of numbers shows its first channel, from its least value to its largest
-        labels, channels = labels[..., :1] - labels[..., 0].min(), examples.shape[3]
+        labels = labels[..., :1] - labels[..., 0].min()
         labels = (labels / (labels.max() or 1) * 255).astype(np.uint8)
-    rows, across = (
-        np.arange(new) * old // new for new, old in zip(examples.shape[1:3], labels.shape[1:3], strict=True)
-    )
-    sides = [np.broadcast_to(x, (*examples.shape[:3], channels)) for x in (labels[:, rows][:, :, across], examples)]
-    return grid(np.concatenate(sides, axis=2), columns // 2 if columns else math.ceil(math.sqrt(len(examples) / 2)))
+    return side_by_side([labels, examples], columns)
+
+
+def side_by_side(sides: Sequence[np.ndarray], columns: int | None = None) -> np.ndarray:
+    """Returns a grid, `columns` images wide, in which row i of each batch stand together, at the last one's size."""
+    count, height, width, _ = sides[-1].shape
+    shape = (count, height, width, max(side.shape[3] for side in sides))
+
+    def resized(images: np.ndarray) -> np.ndarray:
+        rows, across = (np.arange(new) * old // new for new, old in zip(shape[1:3], images.shape[1:3], strict=True))
+        return np.broadcast_to(images[:, rows][:, :, across], shape)
+
+    groups = max(columns // len(sides), 1) if columns else math.ceil(math.sqrt(count / len(sides)))
+    return grid(np.concatenate(list(map(resized, sides)), axis=2), groups)
+
+
+def padded(images: Sequence[np.ndarray]) -> np.ndarray:
+    """Stacks HWC images of any sizes, with black below and to the right of the smaller ones."""
+    batch = np.zeros((len(images), *np.max([image.shape for image in images], axis=0)), np.uint8)
+    for cell, image in zip(batch, images, strict=True):
+        cell[: image.shape[0], : image.shape[1]] = image
+    return batch
 
 
 def grid(images: np.ndarray, columns: int | None = None) -> np.ndarray:

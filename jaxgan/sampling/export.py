@@ -1,4 +1,4 @@
-"""A generator alone, as two StableHLO programs that need only JAX, and its weights for whoever ports it."""
+"""A generator alone, as StableHLO programs that need only JAX, and its weights for whoever ports it."""
 
 import dataclasses
 import hashlib
@@ -23,11 +23,13 @@ from jaxgan.sampling.generator import TrainedGenerator
 from jaxgan.sampling.looped import Looped
 from jaxgan.sampling.run import Run
 from jaxgan.sampling.sampler import CHUNK, ChunkInputs, Sampler
+from jaxgan.sampling.translator import NO_LABEL, Translator, translator_of
 from jaxgan.shard import fold_in
 from jaxgan.system import account, files, outputs
 
-FORMAT = 2
+FORMAT = 3
 CONFIG, INPUTS, GENERATE, WEIGHTS = "export.json", "inputs.jaxexport", "generate.jaxexport", "weights.safetensors"
+TRANSLATE, REVERSE = "translate.jaxexport", "reverse.jaxexport"
 PLATFORMS = ("cpu", "cuda", "tpu")
 MAX_BYTES = 2**31 - 2**26  # of weights: a serialised program ends at 2 GiB
 _TRACEBACKS = "jax_traceback_in_locations_limit"
@@ -48,11 +50,17 @@ class Export(TrainedGenerator):
         super().__init__(path, config, config["step"], config["conditional"])
         self.can_truncate = config["can_truncate"]
         self.data_path = account.recall("data", self.data.fingerprint)
-        inputs, generate = (_read(path / name, config) for name in (INPUTS, GENERATE))
-        self.sampler = Sampler(Looped(inputs.call), Looped(generate.call), self.data, self.is_conditional)
+        names = [name for name in (INPUTS, GENERATE, TRANSLATE, REVERSE) if name in config["sha256"]]
+        held = {name: Looped(_read(path / name, config).call) for name in names}
+        translator = translator_of(held[TRANSLATE], self.data) if TRANSLATE in held else None
+        self.sampler = Sampler(held[INPUTS], held.get(GENERATE), self.data, self.is_conditional, translator=translator)
+        self.reverser = translator_of(held[REVERSE], self.data, reverse=True) if REVERSE in held else None
         self.frozen_hashes = config.get("frozen", [])
 
     def project(self, *_: Any, **__: Any) -> NoReturn:
+        self.check_can_project()
+
+    def check_can_project(self) -> NoReturn:
         raise InputError(f"{self.path} is an export, which has no gradient to follow. Project with its run.")
 
 
@@ -62,11 +70,11 @@ def write_export(run: Run, path: Path) -> None:
 
     outputs.check_is_new_folder(path)
     with run.context():
-        weights = jax.device_get(run.calibrated)
+        weights = jax.device_get(run.reverser.weights[0] if run.reverser else run.calibrated)
         # safetensors scrambles an array that is not contiguous.
         arrays = {".".join(names): np.array(array, order="C") for names, array in flatten(weights).items()}
         require(sum(x.nbytes for x in arrays.values()) < MAX_BYTES, "An export holds less than 2 GB of weights.")
-        programs = _programs(run, partial(run.inference.examples, weights))
+        programs = {name: bytes(program.serialize()) for name, program in _programs(run).items()}
         settings = _shareable(run)
     name = run.data.name if "data" in settings else "its training data"
     if "data" not in settings and run.data_path:
@@ -116,29 +124,67 @@ def _names_a_file(value: Any) -> bool:
     return isinstance(value, str) and Path(value).exists()
 
 
-def _programs(run: Run, examples: Callable[..., tuple[Array, Array]]) -> dict[str, bytes]:
-    def exported(function: Callable[..., Any], *arguments: Any) -> Any:
-        limit = jax.config.values[_TRACEBACKS]
-        jax.config.update(_TRACEBACKS, 0)  # they would give away the paths on this machine
-        try:
-            return jax.export.export(jax.jit(function), platforms=PLATFORMS)(*arguments)
-        finally:
-            jax.config.update(_TRACEBACKS, limit)
+def _programs(run: Run) -> dict[str, Any]:
+    inference, translator = run.inference, run.sampler.translator
+    programs = {INPUTS: _exported(inference.inputs, np.uint32(0), np.int32(0), np.float32(1))}
+    if not run.sampler.only_translates:
+        programs[GENERATE] = _generating(run, programs[INPUTS])
+    if translator:
+        programs[TRANSLATE] = _translating(run, translator, inference.translated)
+    if run.reverser:
+        programs[REVERSE] = _translating(run, run.reverser, inference.reversed)
+    return programs
 
-    inputs = exported(run.inference.inputs, np.uint32(0), np.int32(0), np.float32(1))
+
+def _generating(run: Run, inputs: Any) -> Any:
+    examples = partial(run.inference.examples, jax.device_get(run.calibrated))
     (first,) = run.sampler.inputs(0, range(1))
-    (batch,) = jax.export.symbolic_shape("batch")
-    z, labels = (jax.ShapeDtypeStruct((batch, *x.shape[1:]), x.dtype) for x in first[:2])
     own, renoised = (x.astype(float) for x in run.sampler.examples([first, first.with_key(lambda key: key + 1)]))
     # One at a time, unless the generator draws noise or couples its examples, and so needs the run's own chunks.
     for size in [CHUNK] if (renoised != own).any() else [1, CHUNK]:
-        generate = exported(partial(_in_groups, examples, size), z, labels, first.noise)
+        generate = _exported(partial(_in_groups, examples, size), *_any_batch(first.z, first.labels), first.noise)
         sampler = dataclasses.replace(run.sampler, draw=Looped(inputs.call), generate=Looped(generate.call), weights=())
         (found,) = sampler.chunks(CHUNK, 0)
-        # A GPU's products round to 10 bits, and differently in each form of a convolution.
-        if np.abs(found - own).mean() <= (0.25 if run.data.is_images else 1e-3 * np.abs(own).mean()):
-            return {INPUTS: bytes(inputs.serialize()), GENERATE: bytes(generate.serialize())}
+        if _agrees(found, own):
+            return generate
     raise InputError(f"The exported generator does not give the samples of {run.path}, so nothing is written.")
+
+
+def _translating(run: Run, translator: Translator, function: Callable[..., Any]) -> Any:
+    one = partial(function, *jax.device_get(translator.weights))
+
+    def each(images: Array, labels: Array) -> tuple[Array, Array]:
+        x, finite = jax.vmap(one)(images[:, None], labels[:, None])
+        return x[:, 0], finite.all()
+
+    images = np.random.RandomState(0).randint(0, 256, (2, *translator.takes), np.uint8)
+    labels = run.labels(2) if run.sampler.is_steered else NO_LABEL.repeat(2)
+    program = _exported(each, *_any_batch(images, labels))
+    exported = dataclasses.replace(translator, program=Looped(program.call), weights=())
+    found, own = (np.stack(list(translate(images, labels))) for translate in (exported, translator))
+    require(
+        _agrees(found, own), f"The exported generator does not translate as {run.path} does, so nothing is written."
+    )
+    return program
+
+
+def _exported(function: Callable[..., Any], *arguments: Any) -> Any:
+    limit = jax.config.values[_TRACEBACKS]
+    jax.config.update(_TRACEBACKS, 0)  # they would give away the paths on this machine
+    try:
+        return jax.export.export(jax.jit(function), platforms=PLATFORMS)(*arguments)
+    finally:
+        jax.config.update(_TRACEBACKS, limit)
+
+
+def _any_batch(*arrays: np.ndarray) -> list[jax.ShapeDtypeStruct]:
+    (batch,) = jax.export.symbolic_shape("batch")
+    return [jax.ShapeDtypeStruct((batch, *x.shape[1:]), x.dtype) for x in arrays]
+
+
+def _agrees(found: np.ndarray, own: np.ndarray) -> bool:
+    """A GPU's products round to 10 bits, and differently in each form of a convolution."""
+    return np.abs(found - own.astype(float)).mean() <= (0.25 if found.dtype == np.uint8 else 1e-3 * np.abs(own).mean())
 
 
 def _in_groups(examples: Callable[..., Any], size: int, z: Array, labels: Array, noise: Any) -> tuple[Array, Array]:

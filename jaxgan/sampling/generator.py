@@ -1,7 +1,8 @@
 """A trained generator: what a run and an export have in common."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from itertools import cycle
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,9 @@ import numpy as np
 from jaxgan.data.dataset import Dataset, Summary
 from jaxgan.errors import check_integer, require
 from jaxgan.run.folder import Config
-from jaxgan.sampling.labels import label_rows
+from jaxgan.sampling.labels import label_rows, means_all
 from jaxgan.sampling.sampler import Sampler
+from jaxgan.sampling.translator import Translator, as_picture, is_one_picture
 
 MAX_SAMPLES = 10_000_000
 Context = Callable[[], AbstractContextManager[Any]]  # in which the experiment's code can run
@@ -26,6 +28,7 @@ class TrainedGenerator:
     """
 
     sampler: Sampler
+    reverser: Translator | None
     can_truncate: bool
     frozen_hashes: list[str]  # of the pretrained weights that it was trained with
 
@@ -64,6 +67,45 @@ class TrainedGenerator:
         self._check(len(z), 0)
         return np.concatenate(list(self._in_context(self.sampler.chunks(len(z), 0, self._rows(label, len(z)), z=z))))
 
+    def translate(self, images: Any, label: Any = None, reverse: bool = False) -> Any:
+        """Runs an image-to-image generator on uint8 pictures of any size, up to 64 megapixels.
+
+        Args:
+            images: one picture (H, W) or (H, W, C), a batch (N, H, W, C), or a list of pictures that may differ in
+                size. The result is one picture (H, W, C), a batch or a list in turn.
+            label: the domain to translate to, for a generator that takes one, as StarGAN's does.
+            reverse: translates from the targets' side to the inputs', as CycleGAN's second generator does.
+        """
+        if isinstance(images, list | tuple):
+            pictures = [as_picture(image) for image in images]
+            return list(self.translations(pictures, len(pictures), label, reverse))
+        array = np.asarray(images)
+        if array.ndim not in (3, 4) or is_one_picture(array):
+            return self.translate([images], label, reverse)[0]
+        require(len(array), "There is no picture to translate.")
+        return np.stack(self.translate(list(array), label, reverse))
+
+    def translator(self, reverse: bool = False) -> Translator:
+        require(self.sampler.translator, f"{self.path} makes samples from latents, and translates no pictures.")
+        found = self.reverser if reverse else self.sampler.translator
+        require(found, f"{self.path} translates one way only: its generator has no method reverse.")
+        assert found
+        return found
+
+    def translations(
+        self, pictures: Iterable[np.ndarray], count: int, label: Any, reverse: bool
+    ) -> Iterator[np.ndarray]:
+        """Yields the results of `translate` one at a time, for `count` uint8 HWC pictures."""
+        translator, labels = self.translator(reverse), None
+        if self.sampler.is_steered:
+            domains = self.data.condition or f"one of {', '.join(self.classes[:20])}"
+            require(label is not None, f"{self.path} needs the domain to translate to as a label: {domains}.")
+            require(not means_all(label, self.data), "Each picture is translated to one domain, so name one.")
+            labels = cycle(self._rows(label, count))
+        else:
+            require(label is None, f"{self.path} translates a picture by itself, so it takes no label.")
+        return self._in_context(translator(pictures, labels))
+
     def chunks(
         self, count: int, seed: int, label: Any = None, truncation: float = 1.0, reference: Dataset | None = None
     ) -> Iterator[np.ndarray]:
@@ -79,6 +121,7 @@ class TrainedGenerator:
 
     def walk(self, count: int, seed: int, label: Any, truncation: float) -> Iterator[np.ndarray]:
         self._check(count, seed, truncation)
+        require(not self.sampler.only_translates, f"{self.path} has no latent to walk through.")
         return self._in_context(self.sampler.walk(count, seed, self._rows(label, count), truncation))
 
     def _in_context(self, chunks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:

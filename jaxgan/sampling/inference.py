@@ -19,12 +19,14 @@ from jaxgan.data.order import stream_rows
 from jaxgan.errors import InputError
 from jaxgan.game.apply import apply, initialize, named_method
 from jaxgan.game.checks import has_batch_norm
-from jaxgan.game.forward_pass import Forward, from_latent
-from jaxgan.game.state import State, Tree, Weights
+from jaxgan.game.forward_pass import Forward, Pass, from_latent
+from jaxgan.game.state import Batch, State, Tree, Weights
+from jaxgan.latents import no_latent
 from jaxgan.run.checkpoints import Arrays, flatten_paths, under, unflatten
 from jaxgan.run.experiment import Experiment
 from jaxgan.sampling.looped import Looped
-from jaxgan.sampling.sampler import CHUNK, ChunkInputs, Sampler
+from jaxgan.sampling.sampler import CHUNK, ChunkInputs, Sampler, translations_per_side
+from jaxgan.sampling.translator import Translator, has_input_images, translator_of
 from jaxgan.shard import Shard, fold_in, is_float, keys_at
 from jaxgan.system import files
 from jaxgan.system.xla import exact_jit
@@ -40,6 +42,8 @@ class DataRows(NamedTuple):
 
     examples: Any = None  # to measure batch statistics of layers that read the reals, as an encoder's do
     labels: Any = None  # conditions to draw from, or the examples' classes
+    sources: Any = None  # the pictures that an image-to-image run translates in its grids
+    targets: Any = None  # what they should become, if the data is paired
 
     @staticmethod
     def load(path: Path) -> "DataRows":
@@ -70,11 +74,24 @@ def noise_key(seed: Any, chunk: Any) -> Array:
     return fold_in(jax.random.key(seed), "sample", "noise", chunk)
 
 
+def _some_rows(array: np.ndarray, count: int) -> np.ndarray:
+    """Chooses by the array's own length, since the two sides of unpaired data differ in theirs."""
+    return np.random.RandomState(0).permutation(len(array))[:count]
+
+
+def _steered(generator: Any, batch: Batch, z: Array, train: bool) -> Pass:
+    """Stands for `from_latent` in the sampling of a generator that takes a picture and a label."""
+    return Pass(batch.real, generator.translate(batch.real, batch.labels, train))
+
+
 class Inference:
     """Runs the generator's `__call__` with train=False. `inputs` and `examples` are pure, so they can be exported.
 
     A generator with the methods `mapping(z, labels)`, `synthesis(styles, shape)` and `num_styles(shape)` is run
     through those, and is truncated between them. `batch_size` is how many samples the network makes at once.
+
+    A generator translates if its labels are images, or if it has no latent and the method `translate(images, labels,
+    train)`. Without a latent, all its samples are translations.
     """
 
     def __init__(self, experiment: Experiment, data: Summary, batch_size: int, rows: DataRows) -> None:
@@ -84,23 +101,51 @@ class Inference:
         self.can_truncate = self.has_mapping or hasattr(self._latent, "truncate")
         self._is_conditional = experiment.is_conditional(data)
         self._draw, self._generate = Looped(self.inputs), Looped(self.examples)
-        self._measure = Looped(partial(self._statistics, from_latent))
+        takes_images = self._is_conditional and has_input_images(data)
+        can_steer = self._is_conditional and data.is_images and callable(getattr(self.network, "translate", None))
+        self._is_steered = can_steer and not takes_images and experiment.latent is no_latent
+        self.translates = takes_images or self._is_steered
+        self.only_translates = self.translates and experiment.latent is no_latent
+        self.can_reverse = takes_images and callable(getattr(self.network, "reverse", None))
+        self._translate, self._reverse = Looped(self.translated), Looped(self.reversed)
+        self._forward = _steered if self._is_steered else from_latent
+        self._measure = Looped(partial(self._statistics, self._forward))
         self._measure_w_avg = exact_jit(self._w_avg)
 
     @staticmethod
-    def for_training(experiment: Experiment, dataset: Dataset, state: State, batch_size: int | None) -> "Inference":
+    def for_training(
+        experiment: Experiment, dataset: Dataset, state: State, batch_size: int | None, held_out: Dataset | None = None
+    ) -> "Inference":
         """Chooses the rows of data to keep, and a batch that needs no more memory than a step."""
         data = dataset.summary
         if batch_size is None:
             batch_size, in_a_step = CHUNK, experiment.batch_size // experiment.microbatches // jax.device_count()
             while batch_size > max(2 * in_a_step, 2) and batch_size * math.prod(data.shape[:2]) > SMALL_PIXELS:
                 batch_size //= 2
-        needs_examples = experiment.forward is not from_latent and has_batch_norm(state.generator.stats)
-        needs_labels = experiment.is_conditional(data) and (data.condition or needs_examples)
+        inference = Inference(experiment, data, batch_size, DataRows())
+        inference.rows = inference._rows_to_keep(dataset, held_out or dataset, has_batch_norm(state.generator.stats))
+        return inference
+
+    def _rows_to_keep(self, dataset: Dataset, shown: Dataset, is_measured: bool) -> DataRows:
+        needs_examples = is_measured and self._experiment.forward is not from_latent
+        draws_labels = self.data.condition and (is_measured or not self._samples_its_sources)
+        needs_labels = self._is_conditional and (draws_labels or needs_examples)
         arrays = DataRows(dataset.examples if needs_examples else None, dataset.labels if needs_labels else None)
         row_bytes = sum(array[:1].nbytes for array in jax.tree.leaves(arrays))
-        chosen = dataset.some_rows(int(np.clip(MAX_ROW_BYTES // max(row_bytes, 1), MIN_ROWS, MAX_ROWS)))
-        return Inference(experiment, data, batch_size, jax.tree.map(lambda array: array[chosen], arrays))
+        count = int(np.clip(MAX_ROW_BYTES // max(row_bytes, 1), MIN_ROWS, MAX_ROWS))
+        rows = jax.tree.map(lambda array: array[np.sort(_some_rows(array, count))], arrays)
+        if not self.translates:
+            return rows
+        count = translations_per_side(self.data) ** 2 // 2
+        if self._is_steered:
+            return rows._replace(sources=shown.examples[_some_rows(shown.examples, count)])
+        shown = shown if np.shape(shown.labels)[1:] == dataset.labels.shape[1:] else dataset
+        chosen = _some_rows(shown.labels, count)
+        return rows._replace(sources=shown.labels[chosen], targets=shown.examples[chosen] if shown.paired else None)
+
+    @property
+    def _samples_its_sources(self) -> bool:
+        return self.only_translates and not self._is_steered
 
     def restored(self, saved: Arrays) -> Weights:
         """Returns those of the saved weights that sampling uses. A forward pass may have others, such as an encoder."""
@@ -111,11 +156,27 @@ class Inference:
     def check(self) -> None:
         """Traces sampling, so that a generator which cannot sample fails before it is trained."""
         weights = jax.eval_shape(partial(self._with_w_avg, self._w_avg), self._shapes)
-        jax.eval_shape(lambda weights: self.examples(weights, *self._blank_inputs()), weights)
+        if self._is_steered:
+            jax.eval_shape(self.translated, weights, *self.data.zeros(1, np.zeros))
+        else:
+            jax.eval_shape(lambda weights: self.examples(weights, *self._blank_inputs()), weights)
 
     def sampler(self, calibrated: Weights) -> Sampler:
-        conditions = self.rows.labels if self.data.condition else None
-        return Sampler(self._draw, self._generate, self.data, self._is_conditional, (calibrated,), conditions)
+        rows, weights = self.rows, (calibrated,)
+        return Sampler(
+            draw=self._draw,
+            generate=None if self.only_translates else self._generate,
+            data=self.data,
+            is_conditional=self._is_conditional,
+            weights=weights,
+            conditions=rows.sources if self._samples_its_sources else rows.labels if self.data.condition else None,
+            translator=translator_of(self._translate, self.data, weights) if self.translates else None,
+            sources=rows.sources,
+            targets=rows.targets,
+        )
+
+    def reverser(self, whole: Weights) -> Translator:
+        return translator_of(self._reverse, self.data, (whole,), reverse=True)
 
     def calibrated(self, weights: Weights, forward: Forward | None = None) -> Weights:
         """Returns the weights with batch statistics, and any mean of w, that are measured for them, on fixed latents.
@@ -127,10 +188,12 @@ class Inference:
         return self._with_w_avg(self._measure_w_avg, self._with_statistics(weights, forward))
 
     def _with_statistics(self, weights: Weights, forward: Forward | None) -> Weights:
-        if not weights.stats:
+        if not weights.stats or (self.only_translates and not has_batch_norm(weights.stats)):
             return weights
         if forward and self.rows.examples is not None:
-            measure, rows = Looped(partial(self._statistics, forward)), self.rows
+            measure, rows = Looped(partial(self._statistics, forward)), DataRows(self.rows.examples, self.rows.labels)
+        elif self._is_steered:
+            measure, rows = self._measure, DataRows(self.rows.examples, self.rows.labels)
         else:
             measure, rows = self._measure, DataRows(None, self.rows.labels if self.data.condition else None)
 
@@ -166,6 +229,23 @@ class Inference:
         parts = [x.reshape(batches, -1, *x.shape[1:]) for x in (z, labels)]
         x, finite = lax.map(lambda part: batch(*part), (*parts, jax.random.split(key, batches)))
         return x.reshape(-1, *x.shape[2:]), finite.all()
+
+    def translated(self, weights: Weights, images: Array, labels: Array) -> tuple[Array, Array]:
+        """Translates a batch of one uint8 picture, always with the same latent and noise, as `examples` returns it."""
+        if self._is_steered:
+            return self._on_pictures("translate", weights, images, self._encoded(labels))
+        z, _, noise = self.inputs(0, 0, 1.0)
+        return self.examples(weights, z[:1], images, noise)
+
+    def reversed(self, weights: Weights, images: Array, _: Array) -> tuple[Array, Array]:
+        """Is as `translated`, from the targets' side to the inputs'."""
+        assert self.data.condition
+        return self._on_pictures("reverse", weights, images, self.data.condition.shape[-1])
+
+    def _on_pictures(self, name: str, weights: Weights, images: Array, argument: Any) -> tuple[Array, Array]:
+        inputs = self.coding.encode(images), argument, False
+        x, _ = apply(self.network, weights, *inputs, key=noise_key(0, 0), method=named_method(name))
+        return self.coding.decode(x), jnp.isfinite(x).all()
 
     def from_z(self, weights: Weights, z: Array, labels: Array, key: Array, shard: Shard = Shard()) -> Array:  # noqa: B008
         """Returns examples in the networks' range, for labels as the data has them."""
@@ -210,8 +290,8 @@ class Inference:
     @cached_property
     def _shapes(self) -> Weights:
         def weights() -> Weights:
-            z, labels, _ = self._blank_inputs()
-            return initialize(self.network, jax.random.key(0), z, self._encoded(labels), self.data.shape)[1]
+            batch, z = self._experiment.blank_batch(self.data, CHUNK), self._blank_inputs()[0]
+            return initialize(self.network, jax.random.key(0), batch, z, method=self._forward)[1]
 
         return jax.eval_shape(weights)
 

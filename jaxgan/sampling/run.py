@@ -22,6 +22,7 @@ from jaxgan.game.checks import as_heads
 from jaxgan.game.forward_pass import from_latent
 from jaxgan.game.state import Batch, State, Weights
 from jaxgan.game.step import initial_discriminator, initial_generator
+from jaxgan.latents import no_latent
 from jaxgan.pretrained import frozen
 from jaxgan.run import frozen_weights, logs
 from jaxgan.run.checkpoints import Checkpoint, under, unflatten
@@ -33,6 +34,7 @@ from jaxgan.sampling.inference import DataRows, Inference, noise_key, saved_weig
 from jaxgan.sampling.labels import means_all
 from jaxgan.sampling.projection import STEPS, Projection, Projector, check_count
 from jaxgan.sampling.sampler import Sampler
+from jaxgan.sampling.translator import Translator
 from jaxgan.system.console import warn
 
 _SAMPLING = ("generator.network", "latent", "pixels")  # the settings that make a picture of the weights
@@ -172,7 +174,7 @@ class Run(TrainedGenerator):
             space: "z"; or, for a generator with a mapping, "w" (its default) or "w+", which is one w for each layer.
         """
         data, images, steps = self.data, np.asarray(images), STEPS if steps is None else steps
-        require(data.is_images, f"{self.path} makes {data.kind}, and only pictures can be projected.")
+        self.check_can_project()
         require(
             images.shape[1:] == data.shape and images.dtype == np.uint8,
             f"images must be a uint8 batch like the data ({data}), not {images.dtype} of {images.shape}.",
@@ -186,6 +188,10 @@ class Run(TrainedGenerator):
         labels = None if self.is_conditional and means_all(label, data) else self._rows(label, len(images))
         with self.context():
             return self._projector.project(images, labels, steps, space or spaces[0])
+
+    def check_can_project(self) -> None:
+        require(self.data.is_images, f"{self.path} makes {self.data.kind}, and only pictures can be projected.")
+        require(self.experiment.latent is not no_latent, f"{self.path} has no latent to find.")
 
     def generate(self, z: np.ndarray, label: Any = None, noise: np.ndarray | None = None) -> np.ndarray:
         """Returns the samples of these latents, with the `noise` that `project` found, if that is given.
@@ -213,6 +219,13 @@ class Run(TrainedGenerator):
     @cached_property
     def sampler(self) -> Sampler:  # type: ignore[override]
         return self.inference.sampler(self.calibrated)
+
+    @cached_property
+    def reverser(self) -> Translator | None:  # type: ignore[override]
+        if not self.inference.can_reverse:
+            return None
+        with self._loading():
+            return self.inference.reverser(self._whole_generator())
 
     @cached_property
     def _projector(self) -> Projector:

@@ -119,6 +119,14 @@ def _project(arguments: argparse.Namespace) -> None:
     save_projection(open_run, arguments.input, arguments.overrides, arguments.out, **options)
 
 
+def _translate(arguments: argparse.Namespace) -> None:
+    from jaxgan.shell.api import load
+    from jaxgan.shell.translate import save_translations
+
+    open_run = partial(load, arguments.run, checkpoint=arguments.checkpoint, raw=arguments.raw, **_consents(arguments))
+    save_translations(open_run, arguments.input, arguments.overrides, arguments.out, arguments.label, arguments.reverse)
+
+
 def _export(arguments: argparse.Namespace) -> None:
     from jaxgan.shell.api import export, load
 
@@ -215,6 +223,20 @@ def _parser() -> argparse.ArgumentParser:
     truncation = "from 0 to 1: scales the latents, or w, for more typical and less varied samples (default: 1)"
     sample.add_argument("--truncation", type=float, default=1.0, metavar="T", help=truncation)
 
+    purpose = "Run an image-to-image generator on pictures of any size, up to 64 megapixels each."
+    translate = command("translate", _translate, purpose, "runs/facades ~/facades split=test --out buildings/")
+    translate.add_argument("run", type=Path, help="an export, or a run folder, whose experiment file this runs")
+    translate.add_argument("input", help="one picture, or any data; of pairs or two domains, the input side is taken")
+    settings = "split, image_size, max_examples, direction, inputs, layout, value_range or skip_unreadable"
+    translate.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE", help=settings)
+    kinds = "a new folder, which keeps the files' names, an array (.npz), or each input beside its result (.png)"
+    translate.add_argument("--out", required=True, metavar="PATH", help=kinds)
+    label = "the domain to translate to, as StarGAN takes it: a class, attributes such as 1,0,1, or an .npy of many"
+    translate.add_argument("--label", metavar="L", help=label)
+    translate.add_argument("--reverse", action="store_true", help="translate the other way, as a CycleGAN can")
+    translate.add_argument("--checkpoint", default="last", metavar="WHICH", help=checkpoints)
+    translate.add_argument("--raw", action="store_true", help=raw)
+
     example = "runs/quickstart mnist_5k 'split=fit[:8]' --out found.png"
     project = command("project", _project, "Find the latents from which a run's generator makes pictures.", example)
     project.add_argument("run", type=Path, help="a run folder, whose experiment file this runs")
@@ -248,7 +270,7 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument("--features", metavar="NAME", help=kinds)
     kinds = (
         "some of frechet, kid, classifier_score, precision, recall, density, coverage, parzen, modes, mode_kl "
-        "and near_modes (default: the run's own, or frechet)"
+        "and near_modes, and for pairs l1, psnr, ssim and lpips (default: the run's own, or frechet)"
     )
     score.add_argument("--metrics", metavar="A,B", help=kinds)
     score.add_argument("--weights", metavar="PATH", help="Inception's weights file, or DINOv2's folder or name")
@@ -258,7 +280,7 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument("--checkpoint", metavar="WHICH", help=checkpoints)
     score.add_argument("--json", action="store_true", help="print each metric's value and protocol as JSON")
 
-    for added in (train, sweep, sample, project, export, score):
+    for added in (train, sweep, sample, translate, project, export, score):
         changed = "go on although the code is not what trained the run; training marks the run"
         added.add_argument("--allow-code-change", action="store_true", help=changed)
         trusted = "run the Python in a run folder that this account did not make, now and from now on"
@@ -266,7 +288,10 @@ def _parser() -> argparse.ArgumentParser:
 
     data = command("data", _data, "Report what the trainer would see.", "~/photos image_size=64 --out preview.png")
     data.add_argument("source", help="a name, tfds:NAME, or the path of a folder, an archive or an array")
-    settings = "split, image_size, channels, layout, value_range, label_type or skip_unreadable"
+    settings = (
+        "split, image_size, channels, layout, value_range, label_type or skip_unreadable; "
+        "and for image to image, direction, paired or inputs"
+    )
     data.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE", help=settings)
     data.add_argument("--out", type=Path, metavar="PATH", help="a preview (.png), or the whole set (.npz)")
     return parser

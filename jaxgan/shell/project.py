@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from jaxgan.data.dataset import Dataset, Summary
-from jaxgan.data.decode import SUFFIXES
 from jaxgan.data.spec import DataSpec
 from jaxgan.errors import require
 from jaxgan.plots import pictures
 from jaxgan.sampling.export import Export
 from jaxgan.sampling.run import Run
 from jaxgan.shell.overrides import apply, split
-from jaxgan.shell.sample import names_a_file, read_labels, read_picture
+from jaxgan.shell.sample import is_one_picture, names_a_file, read_labels, read_picture
 from jaxgan.system import files, outputs
 from jaxgan.system.console import say
 
@@ -25,9 +24,7 @@ def save_projection(
     path, kind = outputs.local_path(out), out.suffix.lower()
     require(kind in (".png", ".npz"), f"Cannot write {out}. Name a .png or .npz file.")
     run = open_run()
-    if isinstance(run, Export):
-        run.project()  # which says why it cannot
-    require(run.data.is_images, f"{run.path} makes {run.data.kind}, and only pictures can be projected.")
+    run.check_can_project()
     for data in (source, run.data_path):
         outputs.check_is_outside(path, data)
 
@@ -50,9 +47,9 @@ def save_projection(
 
 
 def _read(source: str, overrides: Sequence[str], like: Summary) -> Dataset:
-    if source.lower().endswith(SUFFIXES) and not (path := outputs.local_path(source)).is_dir():
+    if is_one_picture(source):
         require(not overrides, f"{source} is one picture, to which {' '.join(overrides)} does not apply.")
-        return Dataset(read_picture(path, like.shape)[None], name=source)
+        return Dataset(read_picture(outputs.local_path(source), like.shape)[None], name=source)
     fixed = sorted(split(overrides).keys() & {"data", "image_size", "channels"})
     require(not fixed, f"INPUT is read at the run's size and channels. Leave out {', '.join(fixed)}.")
     return apply(DataSpec(data=source, channels=like.shape[2]).like(like), overrides, {}).load()

@@ -2,7 +2,7 @@
 
 import shutil
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
@@ -12,7 +12,7 @@ import numpy as np
 from tqdm import tqdm
 
 from jaxgan.data.dataset import Condition
-from jaxgan.data.decode import decode_all, with_channels
+from jaxgan.data.decode import SUFFIXES, decode_all, with_channels
 from jaxgan.errors import InputError, require
 from jaxgan.plots import pictures
 from jaxgan.sampling.generator import MAX_SAMPLES, TrainedGenerator
@@ -27,13 +27,8 @@ COUNT, PER_CLASS = 100, 10
 def save_samples(
     open_run: Callable[[], TrainedGenerator], out: str, count: int | None, seed: int, label: Any, truncation: float
 ) -> None:
-    path = outputs.local_path(out)
-    is_folder = out.endswith("/") or path.is_dir() or not path.suffix[1:2].isalpha()
-    kind = "" if is_folder else path.suffix.lower()
-    require(kind in MAX_COUNTS, f"Cannot write a {kind} file. Name a .png, .npz or .gif file, or a folder ending in /.")
+    path, kind = outputs.local_path(out), kind_of_output(out, (".png", ".npz", ".gif"))
     _check_count(count or 0, kind)
-    # Left among the new ones, old pictures would be scored with them.
-    require(not (is_folder and any(path.glob("*"))), f"{path} is not empty. Name a new folder.")
 
     run, columns = open_run(), None
     data = run.data
@@ -46,14 +41,19 @@ def save_samples(
     elif names_a_file(label, run):
         label = read_labels(label, data.condition)
         given = len(label_rows(label, None, data))
-        count = given if count is None and given > 1 else count
+        count = given if count is None and (given > 1 or run.sampler.only_translates) else count
+    elif count is None and run.sampler.only_translates and run.sampler.sources is not None:
+        count = len(run.sampler.sources)  # more would only repeat them
     count = COUNT if count is None else count
     _check_count(count, kind)
 
-    with nullcontext() if is_folder else outputs.output(path, "sample"):
+    with outputs.output(path, "sample") if kind else nullcontext():
         if kind == ".png":
             examples = run.sample(count, seed, label, truncation)
-            labels = run.labels(count, seed, label) if run.sampler.takes_arrays else None
+            if run.sampler.is_steered:  # each input stands left of its result
+                labels, columns = np.concatenate(list(run.sampler.originals(count, seed))), columns and 2 * columns
+            else:
+                labels = run.labels(count, seed, label) if run.sampler.takes_arrays else None
             pictures.save_png(pictures.picture(examples, labels, columns), path)
         elif kind == ".gif":
             frames = run.walk(count, seed, label, truncation)
@@ -61,14 +61,26 @@ def save_samples(
         else:
             each = chain.from_iterable(run.chunks(count, seed, label, truncation))
             with tqdm(each, total=count, unit="image", disable=None, delay=2) as progress:
-                if is_folder:
-                    _save_each(iter(progress), path)
+                if not kind:
+                    save_each(((f"{number:07d}.png", image) for number, image in enumerate(progress)), path)
                 else:
                     arrays = {data.kind: iter(progress)}
                     if run.is_conditional:
                         arrays["labels"] = chain.from_iterable(run.label_chunks(count, seed, label))
                     _save_arrays(arrays, count, run.classes, path)
     say(f"Wrote {count:,} samples from step {run.step} to {path}")
+
+
+def kind_of_output(out: str, suffixes: tuple[str, ...]) -> str:
+    """Returns one of the suffixes, or "" for a folder, which must be new or empty."""
+    path = outputs.local_path(out)
+    if out.endswith("/") or path.is_dir() or not path.suffix[1:2].isalpha():
+        # Left among the new ones, old pictures would be scored with them.
+        require(not any(path.glob("*")), f"{path} is not empty. Name a new folder.")
+        return ""
+    kind, kinds = path.suffix.lower(), f"{', '.join(suffixes[:-1])} or {suffixes[-1]}"
+    require(kind in suffixes, f"Cannot write a {kind} file. Name a {kinds} file, or a folder ending in /.")
+    return kind
 
 
 def _check_count(count: int, kind: str) -> None:
@@ -93,6 +105,10 @@ def read_labels(given: str, condition: Condition | None) -> Any:
     if condition is None or condition.dtype != "uint8":
         return np.asarray(given)  # no label of this run, as the sampler will say
     return read_picture(path, condition.shape)
+
+
+def is_one_picture(source: str) -> bool:
+    return source.lower().endswith(SUFFIXES) and not outputs.local_path(source).is_dir()
 
 
 def read_picture(path: Path, shape: tuple[int, ...]) -> np.ndarray:
@@ -120,10 +136,13 @@ def _save_arrays(arrays: dict[str, Iterator[np.ndarray]], count: int, classes: t
                 np.save(array, np.array(classes))
 
 
-def _save_each(images: Iterator[np.ndarray], folder: Path) -> None:
-    partial = folder / ".partial"  # so that a kill leaves no half picture under a name that is read
-    for number, image in enumerate(images):
+def save_each(images: Iterable[tuple[str, np.ndarray]], folder: Path) -> int:
+    """Writes named images as PNG files, and returns how many there were."""
+    partial, count = folder / ".partial", 0  # so that a kill leaves no half picture under a name that is read
+    for name, image in images:
         with files.writing(folder):
-            folder.mkdir(parents=True, exist_ok=True)
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             pictures.to_pillow(image).save(partial, "PNG")
-            partial.replace(folder / f"{number:07d}.png")
+            partial.replace(folder / name)
+        count += 1
+    return count

@@ -18,7 +18,7 @@ from jaxgan.run.folder import NOT_TRAINING, Config, RunFolder, environment
 from jaxgan.run.report import Report
 from jaxgan.run.scores import scorer_for
 from jaxgan.run.source import SourceCode, keep_trust
-from jaxgan.sampling.inference import Inference
+from jaxgan.sampling.inference import DataRows, Inference
 from jaxgan.sampling.sampler import POINTS
 from jaxgan.system import files, outputs
 from jaxgan.system.console import say, warn
@@ -109,8 +109,12 @@ def _train_in(folder: RunFolder, experiment: Experiment, dataset: Dataset, code:
         state, transfer = transferred(experiment, dataset.summary, _new_state(experiment, dataset))
     state = hosts.broadcast(state)
     step = int(state.step)
-    inference = Inference.for_training(experiment, dataset, state, before.get("sampling_batch"))
     scorer = None if is_finished else scorer_for(experiment, dataset)
+    held_out = scorer.reference if scorer else None
+    inference = Inference.for_training(experiment, dataset, state, before.get("sampling_batch"), held_out)
+    if step and inference.translates and folder.data_rows.exists():  # `check_code` redraws the grids so far from these
+        kept = DataRows.load(folder.data_rows)
+        inference.rows = inference.rows._replace(sources=kept.sources, targets=kept.targets)
 
     with stop_requests() as stop:
         # 3. Tracing. Nothing is written before this, so a faulty experiment does not claim the folder.

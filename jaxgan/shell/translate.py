@@ -1,0 +1,159 @@
+"""`jaxgan translate`: reads the input side of any source, and writes its translations as the output's name asks."""
+
+import math
+import warnings
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from jaxgan.data import cache
+from jaxgan.data.convert import copy
+from jaxgan.data.inputs import InputPictures
+from jaxgan.data.spec import DataSpec
+from jaxgan.errors import require
+from jaxgan.plots import pictures
+from jaxgan.sampling.generator import TrainedGenerator
+from jaxgan.sampling.run import Run
+from jaxgan.sampling.translator import Translator
+from jaxgan.shell.eval_data import _recorded_spec
+from jaxgan.shell.overrides import apply, split
+from jaxgan.shell.sample import is_one_picture, kind_of_output, names_a_file, read_labels, save_each
+from jaxgan.system import files, outputs
+from jaxgan.system.console import progress, say
+
+MAX_SHOWN_PIXELS = 100_000_000  # of the results in one .png
+
+
+class Translated(NamedTuple):
+    name: str
+    picture: np.ndarray
+    result: np.ndarray
+
+
+def save_translations(
+    open_run: Callable[[], TrainedGenerator], source: str, overrides: Sequence[str], out: str, label: Any, reverse: bool
+) -> None:
+    path, kind = outputs.local_path(out), kind_of_output(out, (".png", ".npz"))
+    run = open_run()
+    translator, spec = run.translator(reverse), _spec(run, source, overrides, reverse)
+    for data in (source, run.data_path, spec.inputs if isinstance(spec.inputs, str) else None):
+        outputs.check_is_outside(path, data)
+    if is_one_picture(source) and spec.image_size is None:
+        _check_size_in_header(source, translator)
+    if run.sampler.is_steered and names_a_file(label, run):
+        label = read_labels(label, run.data.condition)
+
+    claim = outputs.output(path, "translate") if kind else nullcontext()
+    with claim, run.context(), spec.input_pictures(translator.takes[2]) as inputs:
+        notes = [
+            *inputs.notes,
+            "The inputs are derived as in training. To take the pictures as they are, set inputs=None.",
+        ]
+        say("\n  ".join([f"Input: {source}, {len(inputs):,} pictures", *(notes if inputs.derivation else notes[:-1])]))
+        found = progress(_translated(run, inputs, label, reverse), "Translating", len(inputs))
+        if kind == ".png":
+            count = _save_side_by_side(found, len(inputs), path)
+        elif kind == ".npz":
+            count = _save_array(found, path)
+        else:
+            names = _as_png(inputs.names)
+            count = save_each(((names[name], result) for name, _, result in found), path)
+    say(f"Wrote {count:,} translations from step {run.step} to {path}")
+
+
+def _spec(run: TrainedGenerator, source: str, overrides: Sequence[str], reverse: bool) -> DataSpec:
+    """One picture is taken whole. Other data is split in the run's direction, and only its own has inputs derived."""
+    require("data" not in split(overrides), "INPUT is the data. Leave out data=.")
+    spec, trained = DataSpec(data=source), run.experiment if isinstance(run, Run) else _recorded_spec(run)
+    if not is_one_picture(source) and not run.sampler.is_steered:
+        is_forward = (trained.direction != "BtoA") != reverse
+        spec = replace(spec, direction="AtoB" if is_forward else "BtoA")
+    if source == trained.data or outputs.local_path(source).resolve() == Path(run.data_path or "/").resolve():
+        inputs = trained.inputs if callable(trained.inputs) else None
+        inherited = {name: getattr(trained, name) for name in ("layout", "value_range", "skip_unreadable")}
+        spec = replace(spec, inputs=inputs, channels=trained.channels, **inherited)
+    return apply(spec, overrides, {})
+
+
+def _check_size_in_header(source: str, translator: Translator) -> None:
+    """Decoding hundreds of megapixels would take seconds and gigabytes. A damaged file is left to the reader."""
+    limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+    try:
+        with (
+            suppress(OSError),
+            warnings.catch_warnings(action="ignore"),
+            Image.open(Path(source).expanduser()) as image,
+        ):
+            translator.check_size(image.size[::-1], source)
+    finally:
+        Image.MAX_IMAGE_PIXELS = limit
+
+
+def _translated(run: TrainedGenerator, inputs: InputPictures, label: Any, reverse: bool) -> Iterator[Translated]:
+    waiting: deque[tuple[str, np.ndarray]] = deque()
+
+    def read() -> Iterator[np.ndarray]:
+        for name, picture in inputs:
+            run.translator(reverse).check_size(picture.shape, name)
+            waiting.append((name, picture))
+            yield picture
+
+    return (Translated(*waiting.popleft(), result) for result in run.translations(read(), len(inputs), label, reverse))
+
+
+def _save_side_by_side(found: Iterable[Translated], count: int, path: Path) -> int:
+    shown = []
+    for each in found:
+        require(
+            count * math.prod(each.result.shape[:2]) <= MAX_SHOWN_PIXELS,
+            f"A .png shows up to {MAX_SHOWN_PIXELS / 1e6:g} megapixels of results. "
+            "Name a folder ending in /, or take a part, as with 'split=test[:16]'.",
+        )
+        shown.append(each)
+    sides = [pictures.padded([each.picture for each in shown]), pictures.padded([each.result for each in shown])]
+    pictures.save_png(pictures.side_by_side(sides), path)
+    return len(shown)
+
+
+def _save_array(found: Iterable[Translated], path: Path) -> int:
+    names: list[str] = []
+
+    def rows() -> Iterator[np.ndarray]:
+        shape = None
+        for name, _, result in found:
+            names.append(name)
+            shape = shape or result.shape
+            require(
+                result.shape == shape,
+                f"An .npz holds pictures of one size, and {name} differs from {names[0]}. "
+                "Name a folder ending in /, or set image_size.",
+            )
+            yield result[None]
+
+    with cache.scratch() as scratch:  # so that they may be larger than the memory
+        images = copy(rows(), scratch)
+        with files.replacing(path) as file:
+            np.savez(file, images=images, names=np.array(names))
+    return len(names)
+
+
+def _as_png(names: Sequence[str]) -> dict[str, str]:
+    """Maps a.jpg to a.png, or to a.jpg.png where another file would get that name too, in either case."""
+    # An archive may hold names that lead out of the folder.
+    paths = {name: PurePosixPath(*(part for part in name.split("/") if part != "..")) for name in names}
+    wanted = Counter(str(path.with_suffix("")).casefold() for path in paths.values())
+    chosen, taken = {}, set()
+    for name, path in sorted(paths.items(), key=lambda item: item[1].suffix != ".png"):
+        stem = str(path.with_suffix(""))
+        stem = stem if wanted[stem.casefold()] == 1 or path.suffix == ".png" else str(path)
+        while stem.casefold() in taken:
+            stem += "_"
+        taken.add(stem.casefold())
+        chosen[name] = f"{stem}.png"
+    return chosen
