@@ -130,8 +130,7 @@ class Scorer:
         features = evaluation._features_for(reference.summary) if evaluation.needs_features else None
         self.reference = reference = reference.subset(evaluation.reference_count)
         data, paired = reference.summary, evaluation.paired_metrics
-        if paired:
-            _check_is_paired(data, ", ".join(paired))
+        check_is_paired(data, evaluation)
         self._comparers = {name: metric.load(data.shape) for name, metric in paired.items()}
         self._metrics: dict[str, Any] = {
             name: metric.for_data(data) if isinstance(metric, Metric) else metric
@@ -146,11 +145,11 @@ class Scorer:
             )
         width = self._find_real_features(self._extractor) if self._extractor else 0
         self.count, self.seed = evaluation.count or (2_000 if width < 2_000 else 10_000), evaluation.seed
-        self._rows = None
+        self.rows: np.ndarray | None = None  # of the reference, from whose inputs the samples are made
         if paired or each_once:
             available = len(reference if paired else reference.labels)
-            self._rows = np.sort(np.random.RandomState(self.seed).permutation(available)[: evaluation.count])
-            self.count = len(self._rows)
+            self.rows = np.sort(np.random.RandomState(self.seed).permutation(available)[: evaluation.count])
+            self.count = len(self.rows)
         if ranks and isinstance(next(iter(self._metrics.values())), Frechet) and min(self.count, data.count) <= width:
             self._metrics = {"kid": KID()} | self._metrics
         self.protocols = {name: self._protocol(name, data, conditional) for name in self._metrics}
@@ -160,9 +159,9 @@ class Scorer:
     def inputs(self) -> np.ndarray | None:
         """Sample i is to be made from input i of these. None leaves the conditions to the sampler."""
         labels = self.reference.labels
-        if self._rows is None or labels is None:
+        if self.rows is None or labels is None:
             return None
-        return labels if self.count == len(labels) else labels[self._rows]
+        return labels if self.count == len(labels) else labels[self.rows]
 
     def __call__(self, chunks: Iterable[np.ndarray]) -> dict[str, Score]:
         """Takes uint8 NHWC images, or vectors, in chunks of any sizes or as one array."""
@@ -198,11 +197,11 @@ class Scorer:
 
     def _compared(self, chunks: Iterable[np.ndarray], distances: dict[str, list[float]]) -> Iterator[np.ndarray]:
         """Passes the samples on, and on the way adds each one's distances from its target, so that none is kept."""
-        assert self._rows is not None
+        assert self.rows is not None
         done, wrong = 0, f"Paired metrics need one sample for each of the {self.count:,} targets, and there are"
         for fake in batches(chunks, _PAIRS):
             require(done + len(fake) <= self.count, f"{wrong} more.")
-            real = self.reference.examples[self._rows[done : done + len(fake)]]
+            real = self.reference.examples[self.rows[done : done + len(fake)]]
             check_pairs(fake, real)
             for name, comparer in self._comparers.items():
                 distances[name].extend(comparer.apply(fake, real))
@@ -235,7 +234,7 @@ class Scorer:
             protocol["known_as"] = _STANDARD_NAMES[type(metric)]
         protocol |= {"higher_is_better": _higher_is_better(metric), **measurer.protocol}
         protocol |= {"shape": list(data.shape), "count": self.count, "seed": self.seed}
-        if conditional and self._rows is not None:
+        if conditional and self.rows is not None:
             protocol["inputs"] = "each once"
         if _needs_reference(metric):
             protocol |= {"reference": data.name, "reference_count": data.count}
@@ -254,12 +253,14 @@ def _extractor(features: Any, data: Summary) -> Extractor:
     return features.load() if hasattr(features, "load") else own_extractor(features)
 
 
-def _check_is_paired(data: Summary, names: str) -> None:
-    require(data.is_images, f"Only images can be scored by {names}, and {data.name} holds {data.kind}.")
-    require(
-        data.condition is None or getattr(data.condition, "is_paired", True),
-        f"{data.name} is unpaired, so a result has no target for {names} to compare it with. Use a metric such as kid.",
-    )
+def check_is_paired(data: Summary, evaluation: Evaluation) -> None:
+    """Refuses paired metrics on data that has no target for each image."""
+    if names := ", ".join(evaluation.paired_metrics):
+        require(data.is_images, f"Only images can be scored by {names}, and {data.name} holds {data.kind}.")
+        require(
+            data.condition is None or data.condition.is_paired,
+            f"{data.name} is unpaired, so no result has a target for {names}. Use a metric such as kid.",
+        )
 
 
 def _mean(values: list[float]) -> Measured:

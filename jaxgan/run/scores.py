@@ -36,7 +36,7 @@ def scorer_for(experiment: Experiment, dataset: Dataset) -> Scorer | None:
     reference = reference_for(experiment, evaluation.split, dataset)
     check_can_pair(evaluation, data, conditional, reference.summary)
     # With one named split, paired inputs are drawn like any other condition, which stored runs' protocols rely on.
-    is_drawn = not isinstance(evaluation.split, tuple) and getattr(data.condition, "is_paired", True)
+    is_drawn = not isinstance(evaluation.split, tuple) and (data.condition is None or data.condition.is_paired)
     each_once = takes_images(data, conditional) and not is_drawn
     scorer = Scorer(build(evaluation), reference, ranks=True, conditional=conditional, each_once=each_once)
     check_unseen(scorer, recorded_hashes(hashes(experiment)))

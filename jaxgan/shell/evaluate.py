@@ -13,19 +13,22 @@ from jaxgan import metrics as kinds
 from jaxgan.config.settings import build
 from jaxgan.data import named
 from jaxgan.data.dataset import Dataset
+from jaxgan.data.spec import DataSpec
 from jaxgan.errors import require, suggest
 from jaxgan.metrics import Evaluation, Score, Scorer
+from jaxgan.metrics.evaluation import check_is_paired
 from jaxgan.run.frozen_weights import check_unseen
 from jaxgan.run.reference import HELD_OUT, check_can_pair, has_inputs, takes_images
 from jaxgan.sampling.generator import TrainedGenerator
 from jaxgan.sampling.run import Run
 from jaxgan.shell.api import load
-from jaxgan.shell.eval_data import READING, read_as_stored, read_reference, read_run_data
+from jaxgan.shell.eval_data import READING, Read, read_as_stored, read_reference, read_run_data
+from jaxgan.shell.eval_pairs import rows_for_targets
 from jaxgan.shell.overrides import apply, split
 from jaxgan.system import outputs
 from jaxgan.system.console import say
 
-COUNT = 10_000
+COUNT, _CHUNK = 10_000, 64
 FEATURES = {
     "inception": kinds.Inception(),
     "dinov2": kinds.DINOv2(),
@@ -96,19 +99,18 @@ def evaluate(
     with run.context() if run else nullcontext():
         evaluation = _chosen(run, against, features, metrics)
         samples = run or read_as_stored(source, reading)
-        usual = len(samples) if isinstance(samples, Dataset) else max(COUNT, evaluation.count or 0)
-        evaluation = replace(evaluation, count=usual if count is None and not _translates(run) else count)
-        evaluation = evaluation if seed is None else replace(evaluation, seed=seed)
+        if count is None and not _translates(run):
+            count = len(samples.dataset) if isinstance(samples, Read) else max(COUNT, evaluation.count or 0)
+        evaluation = replace(evaluation, count=count, seed=evaluation.seed if seed is None else seed)
         words = [f"{key}={text}" for key, text in given.items()]
         evaluation = apply(evaluation, [word for word in words if not word.startswith("features.")], {})
-        reference = _reference(samples, against, evaluation, reading)
-        if not evaluation.has_features_for(reference):
-            evaluation = replace(evaluation, features=kinds.Inception())
-        evaluation = apply(evaluation, [word for word in words if word.startswith("features.")], {})
-        if isinstance(samples, Dataset):
-            scores = _scores_of_data(samples, reference, evaluation)
+        if isinstance(samples, Read):
+            targets = _reference_of_data(samples, against, evaluation, reading)
+            evaluation = _with_features(evaluation, targets.dataset, words)
+            scores = _scores_of_data(samples, targets, evaluation)
         else:
-            scores = _scores_of_run(samples, reference, evaluation, truncation)
+            reference = read_run_data(samples, against, evaluation.split, reading)
+            scores = _scores_of_run(samples, reference, _with_features(evaluation, reference, words), truncation)
     noted = {} if truncation == 1 else {"truncation": truncation}
     return {name: score._replace(protocol=score.protocol | noted) for name, score in scores.items()}
 
@@ -141,7 +143,7 @@ def _chosen(run: TrainedGenerator | None, against: Any, features: Any, metrics: 
 
 
 def _translates(run: TrainedGenerator | None) -> bool:
-    return run is not None and takes_images(run.data, run.is_conditional)
+    return run is not None and (takes_images(run.data, run.is_conditional) or run.sampler.is_steered)
 
 
 def _has_parzen(metrics: dict[str, Any]) -> bool:
@@ -153,29 +155,33 @@ def _named(kind: str, name: str, known: dict[str, Any]) -> Any:
     return known[name]
 
 
-def _reference(
-    samples: TrainedGenerator | Dataset, against: Any, evaluation: Evaluation, reading: dict[str, str]
-) -> Dataset:
-    if isinstance(samples, TrainedGenerator):
-        return read_run_data(samples, against, evaluation.split, reading)
+def _with_features(evaluation: Evaluation, reference: Dataset, overrides: list[str]) -> Evaluation:
+    if not evaluation.has_features_for(reference):
+        evaluation = replace(evaluation, features=kinds.Inception())
+    return apply(evaluation, [word for word in overrides if word.startswith("features.")], {})
+
+
+def _reference_of_data(samples: Read, against: Any, evaluation: Evaluation, reading: dict[str, str]) -> Read:
     if against is None:
-        require(not evaluation.needs_reference, f"Name the real data to compare {samples.name} with: --against DATA.")
+        name = samples.dataset.name
+        require(not evaluation.needs_reference, f"Name the real data to compare {name} with: --against DATA.")
         has_split = evaluation.split is not None or any(key.startswith("against") for key in reading)
         require(not has_split, "There is no reference for split= or against. to apply to. Did you mean source.split=?")
         return samples
-    return read_reference(against, samples.summary, evaluation.split, reading)
+    return read_reference(DataSpec(data=against), samples.dataset.summary, evaluation.split, reading)
 
 
 def _scores_of_run(
     run: TrainedGenerator, reference: Dataset, evaluation: Evaluation, truncation: float
 ) -> dict[str, Score]:
     check_can_pair(evaluation, run.data, run.is_conditional, reference.summary)
-    inputs = len(reference.labels) if _translates(run) and has_inputs(reference.summary, run.data) else 0
-    count = evaluation.count or inputs or COUNT
+    follows = has_inputs(reference.summary, run.data)
+    inputs = len(reference.labels) if follows and takes_images(run.data, run.is_conditional) else 0
+    count = evaluation.count or inputs or (len(reference) if run.sampler.is_steered else COUNT)
     run._check(count, evaluation.seed, truncation)
     most = inputs if evaluation.paired_metrics else count
     _announce(f"{run.path}, step {run.step}", most, count, reference, evaluation)
-    if run.sampler.takes_arrays and not has_inputs(reference.summary, run.data):
+    if run.sampler.takes_arrays and not follows and not run.sampler.only_translates:
         say(f"Conditions: the run's own, since the reference's labels are not {run.data.condition}")
     evaluation = build(replace(evaluation, count=count))
     scorer = Scorer(evaluation, reference, conditional=run.is_conditional, each_once=count <= inputs)
@@ -183,10 +189,18 @@ def _scores_of_run(
     return scorer(run.chunks(scorer.count, scorer.seed, scorer.inputs, truncation, reference))
 
 
-def _scores_of_data(samples: Dataset, reference: Dataset, evaluation: Evaluation) -> dict[str, Score]:
-    count = evaluation.count or len(samples)
-    _announce(str(samples), len(samples), count, reference, evaluation)
-    return evaluation.scorer(reference)(_some(samples, count, evaluation.seed))
+def _scores_of_data(samples: Read, reference: Read, evaluation: Evaluation) -> dict[str, Score]:
+    data = samples.dataset
+    count = evaluation.count or len(data)
+    _announce(str(data), len(data), count, reference.dataset, evaluation)
+    if not evaluation.paired_metrics:
+        return evaluation.scorer(reference.dataset)(_chunks(data, data.some_rows(count, evaluation.seed)))
+    check_is_paired(reference.dataset.summary, evaluation)
+    require(evaluation.reference_count is None, "reference_count would part the pairs. Use --count.")
+    partners, how = rows_for_targets(samples, reference)
+    say(f"Pairs: {how}")
+    scorer = evaluation.scorer(reference.dataset)
+    return scorer(_chunks(data, partners[scorer.rows]))
 
 
 def _announce(source: str, most: int, count: int, reference: Dataset, evaluation: Evaluation) -> None:
@@ -196,9 +210,8 @@ def _announce(source: str, most: int, count: int, reference: Dataset, evaluation
         say(f"Reference: {reference}")
 
 
-def _some(data: Dataset, count: int, seed: int) -> Iterator[np.ndarray]:
-    rows = data.some_rows(count, seed)
-    return (data.examples[rows[first : first + 256]] for first in range(0, count, 256))
+def _chunks(data: Dataset, rows: np.ndarray) -> Iterator[np.ndarray]:
+    return (data.examples[rows[first : first + _CHUNK]] for first in range(0, len(rows), _CHUNK))
 
 
 def report(scores: dict[str, Score], as_json: bool) -> None:
