@@ -24,9 +24,10 @@ from jaxgan.game.state import Batch, State, Tree, Weights
 from jaxgan.latents import no_latent
 from jaxgan.run.checkpoints import Arrays, flatten_paths, under, unflatten
 from jaxgan.run.experiment import Experiment
+from jaxgan.run.reference import takes_images
 from jaxgan.sampling.looped import Looped
 from jaxgan.sampling.sampler import CHUNK, ChunkInputs, Sampler, translations_per_side
-from jaxgan.sampling.translator import Translator, has_input_images, translator_of
+from jaxgan.sampling.translator import Translator, translator_of
 from jaxgan.shard import Shard, fold_in, is_float, keys_at
 from jaxgan.system import files
 from jaxgan.system.xla import exact_jit
@@ -101,12 +102,12 @@ class Inference:
         self.can_truncate = self.has_mapping or hasattr(self._latent, "truncate")
         self._is_conditional = experiment.is_conditional(data)
         self._draw, self._generate = Looped(self.inputs), Looped(self.examples)
-        takes_images = self._is_conditional and has_input_images(data)
+        has_images = takes_images(data, self._is_conditional)
         can_steer = self._is_conditional and data.is_images and callable(getattr(self.network, "translate", None))
-        self._is_steered = can_steer and not takes_images and experiment.latent is no_latent
-        self.translates = takes_images or self._is_steered
+        self._is_steered = can_steer and not has_images and experiment.latent is no_latent
+        self.translates = has_images or self._is_steered
         self.only_translates = self.translates and experiment.latent is no_latent
-        self.can_reverse = takes_images and callable(getattr(self.network, "reverse", None))
+        self.can_reverse = has_images and callable(getattr(self.network, "reverse", None))
         self._translate, self._reverse = Looped(self.translated), Looped(self.reversed)
         self._forward = _steered if self._is_steered else from_latent
         self._measure = Looped(partial(self._statistics, self._forward))

@@ -12,8 +12,9 @@ from jaxgan.data.dataset import Dataset, Summary
 from jaxgan.data.order import stream_rows
 from jaxgan.errors import Diverged, require
 from jaxgan.plots import pictures
+from jaxgan.run.reference import has_inputs, takes_images
 from jaxgan.sampling.looped import Looped
-from jaxgan.sampling.translator import Translator, has_input_images
+from jaxgan.sampling.translator import Translator
 
 CHUNK = 64  # samples of latents are made this many at a time, so sample i of a seed is the same whatever the count
 WALK_STOPS, WALK_FRAMES = 5, 16
@@ -57,7 +58,7 @@ class Sampler:
     @property
     def is_steered(self) -> bool:
         """Says whether the generator takes a picture and also a label, as StarGAN's does."""
-        return self.translator is not None and not has_input_images(self.data)
+        return self.translator is not None and not takes_images(self.data, self.is_conditional)
 
     @property
     def takes_arrays(self) -> bool:
@@ -65,15 +66,12 @@ class Sampler:
 
     def following(self, reference: Dataset) -> "Sampler":
         """Returns a sampler that draws its conditions from the set that it is scored against, if that has them."""
-        theirs, ours = reference.summary.condition, self.data.condition
-        fits = theirs and ours and (theirs.shape, theirs.dtype) == (ours.shape, ours.dtype)
-        sampler = replace(self, conditions=reference.labels) if fits else self
-        if self.is_steered:
-            return replace(sampler, sources=reference.examples)
-        # The few pictures that a run keeps would only be repeated.
-        require(
-            fits or not self.only_translates,
-            f"The reference needs inputs to translate, each {ours}: ({reference.summary}).",
+        sampler = replace(self, sources=reference.examples) if self.is_steered else self
+        if has_inputs(reference.summary, self.data):
+            return replace(sampler, conditions=reference.labels)
+        require(  # since the few pictures that a run keeps would only be repeated
+            self.is_steered or not self.only_translates,
+            f"To be scored, the run needs inputs to translate, each {self.data.condition}, and {reference.name} has none.",
         )
         return sampler
 

@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 
 from jaxgan.data.dataset import Summary
-from jaxgan.data.decode import decode_all, with_channels
+from jaxgan.data.decode import as_array, as_image, decode_one
 from jaxgan.errors import Diverged, require
+from jaxgan.run.reference import takes_images
 from jaxgan.sampling.looped import Looped
 
 MAX_PIXELS, MAX_RESULT_PIXELS = 64_000_000, 256_000_000
@@ -70,7 +71,7 @@ class Translator:
                 self.check_size(given.shape)
                 down, across = map(_Axis, given.shape[:2], self.takes, self.gives)
                 layouts.append((down, across))
-                picture = self.as_seen(given)
+                picture = self._converted(given)
                 if down.padding or across.padding:
                     picture = np.pad(picture, ((0, down.padding), (0, across.padding), (0, 0)), "reflect")
                 yield from ((picture[None, y, x], label[None]) for y in down.tiles for x in across.tiles)
@@ -90,14 +91,13 @@ class Translator:
             "Make it smaller, as image_size= does.",
         )
 
-    def as_seen(self, picture: np.ndarray) -> np.ndarray:
+    def _converted(self, picture: np.ndarray) -> np.ndarray:
         """Converts grey, colour and transparency to the generator's channels, as reading its data did."""
-        size, channels = (picture.shape[0], picture.shape[1]), self.takes[2]
-        if picture.shape[2] == channels:
+        if picture.shape[2] == self.takes[2]:
             return picture
-        (decoded,) = decode_all([picture], size)
-        assert not isinstance(decoded, str), decoded
-        return np.frombuffer(with_channels(decoded.pixels, size, channels), np.uint8).reshape(*size, channels)
+        opaque = decode_one(picture)
+        assert not isinstance(opaque, str), opaque
+        return as_array(as_image(opaque), self.takes[2])
 
     def _results(self, tiles: Iterable[tuple[np.ndarray, np.ndarray]]) -> Iterator[np.ndarray]:
         for (result,), finite in self.program(tiles, *self.weights):
@@ -106,12 +106,8 @@ class Translator:
             yield result
 
 
-def has_input_images(data: Summary) -> bool:
-    return data.is_images and data.condition is not None and data.condition.dtype == "uint8"
-
-
 def translator_of(program: Looped, data: Summary, weights: tuple[Any, ...] = (), reverse: bool = False) -> Translator:
-    inputs = data.condition.shape if data.condition and has_input_images(data) else data.shape
+    inputs = data.condition.shape if data.condition and takes_images(data, True) else data.shape
     takes, gives = (data.shape, inputs) if reverse else (inputs, data.shape)
     return Translator(program, takes, gives, weights)
 
