@@ -30,6 +30,7 @@ from .game.phases import Alternating as Alternating
 from .game.phases import Lazy as Lazy
 from .game.phases import Phase as Phase
 from .game.phases import Simultaneous as Simultaneous
+from .game.reconstruction import Reconstruction as Reconstruction
 from .game.record import Record as Record
 from .game.state import Batch as Batch
 from .game.state import State as State

@@ -10,6 +10,11 @@ from jax import Array
 from jaxgan.errors import require
 
 
+def no_latent(key: Array) -> Array:
+    """Returns an empty z, for a generator whose only input is its label."""
+    return jnp.zeros(0)
+
+
 @dataclass(frozen=True)
 class _Latent:
     size: int

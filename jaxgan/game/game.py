@@ -13,11 +13,12 @@ from jax import Array
 
 from jaxgan.config.schedules import Scalar, known_values
 from jaxgan.config.settings import Call
-from jaxgan.errors import InputError, require
+from jaxgan.errors import InputError, check_integer, require
 from jaxgan.game.adaptive import Adaptive
 from jaxgan.game.forward_pass import Forward, from_latent
 from jaxgan.game.phases import ADVERSARIAL, Alternating, Phase
 from jaxgan.game.state import State, Tree
+from jaxgan.latents import no_latent
 
 SIGNATURES = {"generator": ("z", "labels", "shape", "train"), "discriminator": ("x", "labels", "train")}
 
@@ -73,26 +74,34 @@ class Game:
 
     Attributes:
         loss: (real logits, fake logits) -> (the generator's loss, the discriminator's).
-        latent: key -> one latent.
+        latent: key -> one latent. Without it, or with None, z has the shape (N, 0).
         forward: (generator, batch, z, train) -> the `Pass` that the discriminator compares.
         updates: steps done -> the next step's phases.
         ema: the decay, for each step, of an average of the generator's parameters.
         precision: the type of the layers' arithmetic. The state is always float32.
         microbatches: each gradient is accumulated over so many parts of the batch.
+        jitter: enlarges the reals by this share, such as 286 / 256 - 1, and cuts them back at a random place.
+        crop: trains on a random square of each real, with this side.
         flip: mirrors half of the reals, so the generator learns mirrored ones too.
+        paired: unless it is False, those three move a label that is an image as they move its example.
+        pool: keeps so many old fakes with their labels, and half of the discriminator's fakes come from there.
         augment: (key, example, probability) -> what the discriminator sees in place of an example.
     """
 
     generator: Player
     discriminator: Player
     loss: Callable[[Array, Array], Any]
-    latent: Callable[[Array], Array]
+    latent: Callable[[Array], Array] = no_latent
     forward: Forward = from_latent
     updates: Callable[[int], Sequence[Phase]] = field(default=Alternating())
     ema: Scalar | None = None
     precision: Literal["float32", "bfloat16"] = "float32"
     microbatches: int = 1
+    jitter: float = 0.0
+    crop: int | None = None
     flip: bool = False
+    paired: bool | None = None
+    pool: int = 0
     augment: Callable[[Array, Array, Array], Array] | None = None
     augment_probability: Scalar | Adaptive = 1.0
 
@@ -103,6 +112,16 @@ class Game:
         for probability in known_values(self.augment_probability):
             require(0 <= probability <= 1, f"augment_probability must be from 0 to 1, not {probability}.")
         require(self.microbatches > 0, f"microbatches must be at least 1, not {self.microbatches}.")
+        require(
+            isinstance(self.jitter, int | float) and 0 <= self.jitter <= 1,
+            f"jitter is a share from 0 to 1, such as 0.12, not {self.jitter}.",
+        )
+        if self.crop is not None:
+            check_integer("crop, unless it is None,", self.crop, 1)
+        check_integer("pool", self.pool, 0)
+        require(not self.pool or self.microbatches == 1, "A pool takes whole batches. Set pool=0 or microbatches=1.")
+        if self.latent is None:
+            object.__setattr__(self, "latent", no_latent)
         for name, arguments in SIGNATURES.items():
             player = getattr(self, name)
             require(isinstance(player, Player), f"{name} is a Player(network, optimizer).")

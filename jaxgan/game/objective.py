@@ -26,6 +26,7 @@ class Inputs(NamedTuple):
     batch: Batch
     z: Array
     key: Array  # for the generator's own noise
+    pooled: Tree = None  # the discriminator's (fakes, labels), once they have been through a pool
 
 
 class Outcome(NamedTuple):
@@ -39,12 +40,14 @@ class Outcome(NamedTuple):
 
 def objective(params: Tree, update: "Update") -> tuple[Array, Outcome]:
     """Returns the player's loss as a function of its parameters, for `jax.grad`."""
-    name, game, phase, state, _, key, shard = update
+    name, game, phase, state, inputs, key, shard = update
     player, before = getattr(game, name), getattr(state, name)
     # Its networks read the state, so the parameters that are differentiated go in there.
     update = update._replace(state=state._replace(**{name: before._replace(params=params)}))
 
     compared, generator_stats = update.forward()
+    if name == "discriminator" and inputs.pooled is not None:
+        compared = compared._replace(fake=inputs.pooled[0], fake_labels=inputs.pooled[1])
     record_for, discriminator_stats = update.records(compared)
     record = record_for(key)
     # Logits are few, so the loss gets those of the global batch, and may couple them as it likes.

@@ -38,6 +38,11 @@ class PlayerState(NamedTuple):
         return Weights(self.params, self.stats)
 
 
+class Pool(NamedTuple):
+    fakes: tuple[Array, Tree]  # old ones, and their labels
+    filled: Array  # how many places are in use
+
+
 class State(NamedTuple):
     """All that changes in training. It has no device axis, and holds a seed rather than a running key."""
 
@@ -49,3 +54,4 @@ class State(NamedTuple):
     ema: Tree | None  # the exponential moving average of the generator's parameters
     augment_probability: Array | None = None  # where it adapts
     ema_weight: Array | None = None  # where `ema` is a schedule: 1 minus the product of the decays so far
+    pool: Pool | None = None

@@ -14,11 +14,13 @@ from jaxgan.config.settings import at_step, build, has_schedule
 from jaxgan.errors import require
 from jaxgan.game import checks
 from jaxgan.game.apply import initialize
-from jaxgan.game.forward_pass import Pass, run_whole_generator
+from jaxgan.game.forward_pass import Pass, from_latent, run_whole_generator
+from jaxgan.game.framing import framed
 from jaxgan.game.game import Game, Player
 from jaxgan.game.objective import Inputs, Outcome, Update, objective
 from jaxgan.game.optimizers import corrected_for_lazy_terms, learning_rate
 from jaxgan.game.phases import PLAYERS, Phase
+from jaxgan.game.pool import empty_pool, exchanged
 from jaxgan.game.state import Batch, PlayerState, State, Tree, Weights
 from jaxgan.shard import Shard, fold_in, is_float
 
@@ -60,6 +62,10 @@ def train_step(
             inputs = draw_inputs(game, next(unused_batches), key, shard)
         checks.check_batch_norm(state, phase, len(inputs.z) * shard.devices / game.microbatches)
         changes: dict[str, Any] = {}
+        if state.pool and phase.discriminator and inputs.pooled is None:
+            compared, _ = Update("discriminator", game, phase, state, inputs, key, shard).forward()
+            changes["pool"], pooled = exchanged(state.pool, compared, key, shard)
+            inputs = inputs._replace(pooled=pooled)
         for name in phase.players:
             update = Update(name, game, phase, state, inputs, key, shard)
             gradient, outcome = shard.average(run_gradient(partial(_gradient, update)))
@@ -77,13 +83,9 @@ def train_step(
 
 
 def draw_inputs(game: Game, batch: Batch, key: Array, shard: Shard) -> Inputs:
-    """Draws the latents, and mirrors half of the images if the game flips. An image's condition goes with it."""
-    count = len(batch.real)
-    if game.flip:
-        require(batch.real.ndim == 4, "flip takes images, and the data is vectors. Set flip=False.")
-        mirrored = jax.vmap(jax.random.bernoulli)(shard.keys(fold_in(key, "flip"), count))[:, None, None, None]
-        batch = jax.tree.map(lambda x: jnp.where(mirrored, x[:, :, ::-1], x) if x.ndim == 4 else x, batch)
-    return Inputs(batch, jax.vmap(game.latent)(shard.keys(fold_in(key, "z"), count)), fold_in(key, "noise"))
+    """Draws the latents, and any crops and flips of the images."""
+    z = jax.vmap(game.latent)(shard.keys(fold_in(key, "z"), len(batch.real)))
+    return Inputs(framed(game, batch, key, shard), z, fold_in(key, "noise"))
 
 
 def _gradient(update: Update) -> tuple[Tree, Outcome]:
@@ -159,6 +161,7 @@ def initial_state(unbuilt: Game, batch: Batch, seed: int | Array, mean: Array | 
         ema=None if game.ema is None else generator.params,
         augment_probability=jnp.zeros(()) if game.adaptive else None,
         ema_weight=jnp.zeros(()) if has_schedule(unbuilt.ema) else None,
+        pool=empty_pool(game.pool, compared) if game.pool else None,
     )
     checks.check_schedules_are_live(unbuilt, state)
     # Copies with definite types: a buffer can be donated only once, and a restored state has no weak types.
@@ -169,6 +172,12 @@ def initial_generator(game: Game, batch: Batch, key: Array) -> tuple[Pass, Weigh
     """Returns a forward pass, and the generator's first weights."""
     network, latent, forward = build((game.generator.network, game.latent, game.forward), jnp.int32(0))
     z = jax.vmap(latent)(Shard().keys(key, len(batch.real)))
+    require(
+        z.size or batch.labels is not None or forward is not from_latent,
+        "The generator has no input. Give the experiment a latent, such as Normal(64), or set conditional=True.",
+    )
+    if game.crop:
+        batch = framed(game, batch, key, Shard())
     method = partial(run_whole_generator, forward)
     compared, weights = initialize(network, fold_in(key, "generator"), batch, z, method=method)
     checks.check_pass(compared)

@@ -17,6 +17,7 @@ from jaxgan.networks.projected import ProjectedDiscriminator
 from jaxgan.networks.r3gan import R3GANDiscriminator, R3GANGenerator
 from jaxgan.networks.sngan import SNGANDiscriminator, SNGANGenerator
 from jaxgan.networks.stylegan2 import StyleGAN2Discriminator, StyleGAN2Generator
+from jaxgan.networks.translation import PatchDiscriminator, ResNetGenerator, UNetGenerator
 
 __all__ = [
     "BigGANDiscriminator",
@@ -32,15 +33,18 @@ __all__ = [
     "FeatureDiscriminator",
     "ImageDiscriminator",
     "ImageGenerator",
+    "PatchDiscriminator",
     "ProjectedDiscriminator",
     "Projection",
     "R3GANDiscriminator",
     "R3GANGenerator",
+    "ResNetGenerator",
     "SNGANDiscriminator",
     "SNGANGenerator",
     "SelfAttention",
     "SkipGenerator",
     "StyleGAN2Discriminator",
     "StyleGAN2Generator",
+    "UNetGenerator",
     "with_labels",
 ]
