@@ -35,6 +35,7 @@ Fingerprint = dict[str, Any]  # by the way there, such as "loss (absolute) > WEI
 MAX_PARTS, MAX_FILE_BYTES = 100, 10 * 2**20
 FILE = "the file "  # starts the entry of a file that the code opened while it was traced
 _SET_BY_FLAX = ("name", "parent", "scope", "_id", "_state", "_parent_ref")
+_ANNOTATIONS = "__annotate_func__"  # the function that Python makes of a class's annotations
 _EMPTY_AT_FIRST: dict[int, Any] = {}  # containers that the code fills as it runs, such as caches
 
 
@@ -214,7 +215,7 @@ def _members(kind: type) -> dict[str, Any]:
         if _holds_users_code(value) or not (name.startswith("_") or inspect.isdatadescriptor(value))
     }
     members = defaults | dict(sorted((private | own).items())) | defaults
-    return {name: value for name, value in members.items() if name not in _SET_BY_FLAX}
+    return {name: value for name, value in members.items() if name not in (*_SET_BY_FLAX, _ANNOTATIONS)}
 
 
 def _globals_used(function: FunctionType) -> Iterator[tuple[str, Any]]:
@@ -239,14 +240,15 @@ def _globals_used(function: FunctionType) -> Iterator[tuple[str, Any]]:
 def _narrowed(name: str, value: Any, following: list[dis.Instruction]) -> tuple[str, Any]:
     first, second = [*following, None, None][:2]
     is_library = isinstance(value, ModuleType) and not is_users(value.__name__)
-    if first and first.opname in ("LOAD_ATTR", "LOAD_METHOD") and not is_library:
+    if first and first.opname == "LOAD_ATTR" and not is_library:
         with suppress(Exception):  # the function may never get as far as this attribute
             part = getattr(value, first.argval)
             is_computed = inspect.isdatadescriptor(found := inspect.getattr_static(type(value), first.argval, None))
             if not hasattr(part, "__self__") and not (is_computed and _holds_users_code(found)):
                 return _narrowed(f"{name}.{first.argval}", part, following[1:])
     is_item = first and second and (second.opname == "BINARY_SUBSCR" or second.argrepr == "[]")
-    if first and is_item and first.opname == "LOAD_CONST" and isinstance(value, dict) and first.argval in value:
+    is_constant = first and first.opname in ("LOAD_CONST", "LOAD_SMALL_INT")
+    if first and is_item and is_constant and isinstance(value, dict) and first.argval in value:
         return _narrowed(f"{name}[{first.argval!r}]", value[first.argval], following[2:])
     return name, value
 
