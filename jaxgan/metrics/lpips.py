@@ -60,7 +60,7 @@ class LPIPS(PairedMetric):
     def _linear_layers(self) -> Weights:
         if self.weights is None:
             return standard_weights("lpips", FILE, SHA256)
-        return read_weights(find_file(self.weights, FILE))
+        return read_weights(find_file(self.weights))
 
 
 @jit_for_scores

@@ -63,11 +63,13 @@ def _is_hub_name(weights: str) -> bool:
 
 @functools.cache  # each call would ask the hub for the latest revision
 def _download(model: str, name: str, own: Path) -> Path:
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:
         return Path(hf_hub_download(model, name))
     except Exception as error:  # its HTTP library's errors have no common base with its own
+        if isinstance(cached := try_to_load_from_cache(model, name), str):
+            return Path(cached)
         raise InputError(
             f"Cannot download {name} of {model} ({type(error).__name__}).\n"
             f"Fetch it from https://huggingface.co/{model} and save it as {own}, or give the folder that holds it."
