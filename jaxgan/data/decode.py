@@ -166,8 +166,8 @@ def _resized(image: Image.Image, box: tuple[int, int, int, int], size: Size) -> 
     if bottom - top <= rows:
         return _opaque_srgb(image.crop(box)).resize(size[::-1], Image.Resampling.LANCZOS)
     strips = (_opaque_srgb(image.crop((left, y, right, min(y + rows, bottom)))) for y in range(top, bottom, rows))
-    narrow = np.concatenate([strip.resize((size[1], strip.height), Image.Resampling.LANCZOS) for strip in strips])
-    return Image.fromarray(narrow).resize(size[::-1], Image.Resampling.LANCZOS)
+    narrow = [np.asarray(strip.resize((size[1], strip.height), Image.Resampling.LANCZOS)) for strip in strips]
+    return Image.fromarray(np.concatenate(narrow)).resize(size[::-1], Image.Resampling.LANCZOS)
 
 
 def _pixels(image: Image.Image) -> bytes:

@@ -120,7 +120,7 @@ def derive(derivation: Derivation, image: np.ndarray) -> np.ndarray:
 
 def derive_all(derivation: Derivation, images: np.ndarray, channels: int | None) -> np.ndarray:
     """Returns the input of each image, mapped from a file."""
-    require(are_images(images), "Inputs can only be derived from images.")
+    require(are_images(images) and len(images), "It has no images to derive inputs from.")
     first = derive(derivation, images[0]).shape
     small, large = sorted((first[:2], images.shape[1:3]))
     require(

@@ -17,6 +17,7 @@ SPLITS = {
 A_NAMES = ("a", "input", "inputs", "source", "src", "x", "lr", "lq", "low", "noisy", "blur", "label", "labels")
 B_NAMES = ("b", "target", "targets", "output", "outputs", "gt", "y", "hr", "hq", "high", "clean", "sharp", "img")
 _SPLIT, _SIDE = "|".join(SPLITS), "|".join((*A_NAMES, *B_NAMES))
+NO_LABELS = "There are no labels, since "
 STRAY = ", which hold nearly all the images."  # ends the note when a few stray files have cost the labels
 PARTS = ("fit", "held_out")  # the parts into which train is divided if there is no test split
 Places = dict[Name, Name]  # for each file, what is left of its name once wrappers and splits are taken out
@@ -52,7 +53,7 @@ def read_images(tree: Tree, split: str) -> Stored:
         stored.labels, stored.classes = [numbers[places[name][0]] for name in names], classes
     elif len(loose) < len(names):
         ending = STRAY if len(classes) > 1 and 20 * len(loose) <= len(names) else "."
-        stored.notes.append(f"There are no labels, since {'/'.join(loose[0])} is outside the class folders{ending}")
+        stored.notes.append(f"{NO_LABELS}{'/'.join(loose[0])} is outside the class folders{ending}")
     if others := sorted(splits.keys() - {split}):
         stored.notes.append(f"Its other splits are {', '.join(others)}.")
     return stored

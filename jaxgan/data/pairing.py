@@ -1,6 +1,6 @@
 """The settings that say where the two sides of image-to-image data are, and which of them is the input."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any, Literal
 
@@ -8,9 +8,18 @@ import numpy as np
 
 from jaxgan.data import cache, derived, pairs
 from jaxgan.data.dataset import are_images
+from jaxgan.data.folders import NO_LABELS
 from jaxgan.data.reading import Reading
-from jaxgan.data.sides import Side, are_domains, are_side_by_side, as_side, check_holds_no_test, halves, two_folders
-from jaxgan.data.source import NoSuchSplit, Stored
+from jaxgan.data.sides import (
+    Side,
+    are_named_as_sides,
+    are_side_by_side,
+    as_side,
+    check_holds_no_test,
+    halves,
+    two_folders,
+)
+from jaxgan.data.source import NoSuchSplit, Pictures, Stored
 from jaxgan.errors import require
 
 _REMEDY = (
@@ -35,7 +44,7 @@ class Pairing(Reading):
 
     @property
     def _has_sides(self) -> bool:
-        return any(setting is not None for setting in (self.direction, self.paired, self.inputs))
+        return self.layout == "AB" or any(setting is not None for setting in (self.direction, self.paired, self.inputs))
 
     @property
     def _derivation(self) -> derived.Derivation | None:
@@ -49,18 +58,24 @@ class Pairing(Reading):
         """Turns A and B into input and target, or back."""
         return (b, a) if self.direction == "BtoA" else (a, b)
 
-    def _side(self, title: str, stored: Stored) -> Side:
+    def _inputs_are_labels(self, labels_are: str) -> bool:
+        """Of images with labels that are images, the labels are A, unless they are named targets."""
+        return (labels_are == "targets") == (self.direction == "BtoA")
+
+    def _side(self, stored: Stored, title: str = "the data") -> Side:
         return as_side(title, stored, None if self.layout == "AB" else self.layout, self.value_range)
 
     def _found_sides(self, stored: Stored, inputs: Stored | None = None) -> tuple[Side, Side] | None:
         """Returns A and B, where they are two sources, two folders, or the halves of pictures."""
         if inputs:
-            return self._side("inputs", inputs), self._side("data", stored)
+            a = self._side(inputs, title := getattr(self.inputs, "name", self.inputs))
+            pictures = a.pictures._replace(name=lambda row: f"{title.rstrip('/')}/{a.pictures.name(row)}")
+            return replace(a, pictures=pictures), self._side(stored)
         if self._has_sides and not self._derivation:
             if self.layout != "AB" and (folders := two_folders(stored)):
                 return folders
-            if self.layout == "AB" or (stored.places and are_side_by_side(self._side("data", stored).pictures)):
-                return halves(self._side("data", stored))
+            if self.layout == "AB" or (stored.places and are_side_by_side(self._side(stored).pictures)):
+                return halves(self._side(stored))
         return None
 
     def _two_sides(self, stored: Stored, inputs: Stored | None = None) -> tuple[Side, Side] | None:
@@ -77,68 +92,60 @@ class Pairing(Reading):
 
     def _input_side(self, stored: Stored, inputs: Stored | None = None) -> tuple[Side, list[str]]:
         """Returns the input side, or else all the images; and a note that says which."""
-        sides = self._found_sides(stored, inputs)
-        is_stored_second = self._swapped(*self._labels_first(stored.labels_are))[0]
-        if sides:
+        has_image_labels = self._has_sides and stored.labels is not None and np.ndim(stored.labels[0]) > 1
+        if sides := self._found_sides(stored, inputs):
             side = self._swapped(*sides)[0]
             require(len(side), f"This split has no pictures in {side.title}.")
-        elif self._has_sides and not self._derivation and is_stored_second and np.ndim(stored.labels) > 2:
+        elif has_image_labels and not self._derivation and self._inputs_are_labels(stored.labels_are):
+            for row in stored.examples.order if isinstance(stored.examples, Pictures) else ():
+                stored.examples.read(row)  # which fills in the label of a Python object's item
             side = as_side("its labels", Stored([np.asarray(stored.labels)]))
         else:
-            return self._side("data", stored), []
-        return side, [f"The inputs are {side.title}."]
-
-    @staticmethod
-    def _labels_first(labels_are: str) -> tuple[bool, bool]:
-        """Says of A and of B whether it is the array of labels."""
-        return labels_are != "targets", labels_are == "targets"
+            return self._side(stored), []
+        return side, [f"Inputs: {side.title}."]
 
     def _converted_sides(
         self, sides: tuple[Side, Side], stored: list[Stored], file: IO[bytes], is_training: bool
     ) -> tuple[np.ndarray, cache.Facts]:
-        if is_training:
-            for side in sides:
-                check_holds_no_test(side)
-        both = pairs.matched(*sides, self.paired, is_reversed=self.direction == "BtoA")
+        for side in sides if is_training else ():
+            check_holds_no_test(side)
+        both = pairs.matched(*self._swapped(*sides), self.paired)
         examples, facts = pairs.converted(both, self._size(), self._swapped(*self._channels()), file)
-        count = "" if both.is_paired else f"{len(facts['labels']):,} "
-        notes = [f"The {count}inputs are {both.inputs.title}, and the targets {both.targets.title}."]
-        if both.is_paired and len(stored) == 1 and sides[0].names is not sides[1].names and are_domains(sides[0]):
-            notes.append("Files of one name are taken for pairs, though folders named like these often hold none.")
-        notes += facts["notes"] + [note for note in stored[0].notes if not _is_about_classes(note)]
-        skipped = {name: why for source in stored for name, why in source.skipped.items()}
         used = {side.pictures.name(row) for side in sides for row in range(len(side))}
-        whole = self._side("data", stored[0]).pictures
-        skipped |= {name: "on neither side" for name in map(whole.name, whole.order) if name not in used}
-        return examples, facts | {"notes": notes, "skipped": skipped}
+        whole = self._side(stored[0]).pictures
+        facts["skipped"] |= {name: "on neither side" for name in map(whole.name, whole.order) if name not in used}
+        facts["skipped"] |= {name: why for source in stored for name, why in source.skipped.items()}
+        facts["notes"] += _without_classes(stored[0].notes)
+        return examples, facts
 
     def _oriented(self, examples: np.ndarray, labels: Any, facts: cache.Facts) -> tuple[np.ndarray, np.ndarray, bool]:
         """Returns the targets, the inputs, and whether they are paired, from what was stored as examples and labels."""
-        if facts["labels_are"] == "inputs":
-            return examples, labels, facts["is_paired"]
-        notes = facts["notes"]
-        notes[:] = [note for note in notes if not _is_about_classes(note)]
-        is_paired, is_swapped = facts["is_paired"], self._swapped(*self._labels_first(facts["labels_are"]))[1]
+        is_paired, labels_are, notes = facts["is_paired"], facts["labels_are"], facts["notes"]
+        if labels_are == "inputs":  # as `_converted_sides` leaves them
+            return examples, labels, is_paired
+        notes[:], names = _without_classes(notes), ("its labels", "its images")
         if derivation := self._derivation:
-            require(len(examples), "It holds no examples.")
             channels = None if isinstance(self.channels, int) else self._channels()[0]
-            labels = derived.derive_all(derivation, examples, channels)
-            is_paired, is_swapped = True, self.direction == "BtoA"
+            labels, is_paired, labels_are = derived.derive_all(derivation, examples, channels), True, "labels"
+            names = f"derived by {getattr(derivation, '__name__', derivation)}", "the data"
             if (name := type(derivation).__name__.lower()) in derived.NAMES and Path(name).is_dir():
-                notes.append(f"The inputs are derived from the data. To read the folder {name}, write inputs=./{name}.")
+                notes.append(f"The folder {name} is not read. For that, write inputs=./{name}.")
+            if are_named_as_sides(folders := facts["classes"]):
+                notes.append(f"Both {' and '.join(folders)} are taken whole. To read them as sides, set inputs=None.")
         require(
             examples.ndim == 4 and np.ndim(labels) == 4,
             f"Image to image needs two sides, and it has no labels that are images.\n{_REMEDY}",
         )
         require(is_paired or not self.paired, "Its images and labels are unpaired, and the experiment needs pairs.")
-        if is_swapped:
+        if not self._inputs_are_labels(labels_are):
             require(
                 are_images(labels) and labels.shape[1:3] == examples.shape[1:3],
                 f"With direction={self.direction}, its sides must be uint8 images of one size, or two folders.",
             )
-            examples, labels = labels, examples
+            examples, labels, names = labels, examples, names[::-1]
+        notes.insert(0, f"Inputs: {names[0]}. Targets: {names[1]}.")
         return examples, labels, is_paired and self.paired is not False
 
 
-def _is_about_classes(note: str) -> bool:
-    return note.startswith("There are no labels")
+def _without_classes(notes: list[str]) -> list[str]:
+    return [note for note in notes if not note.startswith(NO_LABELS)]

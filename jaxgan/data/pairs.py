@@ -1,6 +1,7 @@
 """Converting the two sides of image-to-image data: the targets become the examples, and the inputs their labels."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -19,25 +20,26 @@ class Sides(NamedTuple):
     lonely: dict[str, str]  # the files that have no partner
 
 
-def matched(a: Side, b: Side, paired: bool | None, is_reversed: bool) -> Sides:
+def matched(inputs: Side, targets: Side, paired: bool | None) -> Sides:
     """Pairs the files by name. With `paired=None`, it does so if most names match, but not for trainA and trainB."""
-    rows = [(row, row) for row in range(len(a))] if a.names is b.names is not None else partners(a, b, bool(paired))
+    rows = partners(inputs, targets, loosely=bool(paired))
     if paired is None:
-        paired = a.names is b.names is not None or (4 * len(rows) > len(a) + len(b) and not are_domains(a))
-    lonely = {}
-    if paired:
-        require(
-            rows,
-            f"Nothing in {a.title} ({len(a):,} images, such as {a.pictures.name(0)}) has a partner in {b.title} "
-            f"({len(b):,}, such as {b.pictures.name(0)}).\nGive partners the same name. If there are no pairs, use "
-            "a recipe for two domains, such as cyclegan_fast, which sets paired=False.",
-        )
-        in_a, in_b = zip(*rows, strict=True)
-        for side, kept, other in ((a, in_a, b), (b, in_b, a)):
-            why = f"it has no one partner of its name in {other.title}"
-            lonely |= {side.pictures.name(row): why for row in sorted(set(range(len(side))).difference(kept))}
-        a, b = a.only(in_a), b.only(in_b)
-    return Sides(b, a, paired, lonely) if is_reversed else Sides(a, b, paired, lonely)
+        paired = 4 * len(rows) > len(inputs) + len(targets) and not are_domains(inputs)
+    if not paired:
+        return Sides(inputs, targets, False, {})
+    one, other = (f"{side.title} ({len(side):,} images, such as {side.pictures.name(0)})" for side in (inputs, targets))
+    require(
+        rows,
+        f"Nothing in {one} has a partner in {other}.\nGive partners the same name. If there are no pairs, use a recipe "
+        "for two domains, such as cyclegan_fast, which sets paired=False.",
+    )
+    kept = tuple(zip(*rows, strict=True))
+    lonely = {
+        side.pictures.name(row): f"no one file in {other_side.title} has its name"
+        for side, own, other_side in zip((inputs, targets), kept, (targets, inputs), strict=True)
+        for row in sorted(set(range(len(side))).difference(own))
+    }
+    return Sides(inputs.only(kept[0]), targets.only(kept[1]), True, lonely)
 
 
 def converted(
@@ -57,21 +59,30 @@ def converted(
     with cache.scratch() as scratch:
         first = convert(inputs, (height * up // down, width * up // down), channels[0], scratch)
     second = convert(targets, (height, width), channels[1], file, first.unreadable if sides.is_paired else ())
-    labels, notes = first.examples, []
+    labels = first.examples
+    count = "" if sides.is_paired else f", {len(labels):,} images"
+    notes = [f"Inputs: {sides.inputs.title}{count}. Targets: {sides.targets.title}."]
     if size is None and second.is_resized:
         notes.append(f"The targets were cropped and resized to {height}x{width}. Set image_size to choose.")
+    unreadable, skipped = {}, {}
+    for own, done, other in ((inputs, first, targets), (targets, second, inputs)):
+        for row, why in sorted(done.unreadable.items()):
+            unreadable[own.name(row)] = why
+            if sides.is_paired:
+                skipped[other.name(row)] = "its partner cannot be read"
     if sides.is_paired:
-        _check_shapes(sides, first.originals, second.originals)
+        notes += _doubts(sides, first.originals, second.originals)
         if second.unreadable:
             labels = labels[[row not in second.unreadable for row in sorted(first.originals)]]
-    unreadable = {
-        pictures.name(row): why
-        for pictures, done in ((inputs, first), (targets, second))
-        for row, why in sorted(done.unreadable.items())
+    return second.examples if len(labels) else second.examples[:0], {
+        "labels": labels,
+        "classes": [],
+        "notes": notes,
+        "skipped": {name: why for name, why in skipped.items() if name not in unreadable},
+        "unreadable": sides.lonely | unreadable,
+        "is_paired": sides.is_paired,
+        "labels_are": "inputs",
     }
-    require(len(labels) or not len(second.examples), f"No input can be read, such as {next(iter(unreadable), '')}.")
-    facts = {"labels": labels, "classes": [], "notes": notes, "unreadable": sides.lonely | unreadable}
-    return second.examples, facts | {"is_paired": sides.is_paired, "labels_are": "inputs"}
 
 
 def _factors(sizes: list[tuple[Size, Size]]) -> tuple[int, int]:
@@ -85,8 +96,8 @@ def _factors(sizes: list[tuple[Size, Size]]) -> tuple[int, int]:
     return next((factors for factors, count in counts.items() if 2 * count > len(sizes)), (1, 1))
 
 
-def _check_shapes(sides: Sides, inputs: dict[int, Size], targets: dict[int, Size]) -> None:
-    """Each picture is cropped about its centre, so two of different shapes would no longer line up."""
+def _doubts(sides: Sides, inputs: Mapping[int, Size], targets: Mapping[int, Size]) -> list[str]:
+    """Returns notes on pairs that may be none. Refuses two of different shapes, whose crops would not line up."""
     for row in sorted(inputs.keys() & targets.keys()):
         (a, b), (c, d) = inputs[row], targets[row]
         require(
@@ -94,3 +105,14 @@ def _check_shapes(sides: Sides, inputs: dict[int, Size], targets: dict[int, Size
             f"{sides.inputs.pictures.name(row)} is {a}x{b} and {sides.targets.pictures.name(row)} is {c}x{d}, so they "
             "do not line up. Give partners the same shape.",
         )
+    if sides.inputs.is_half and inputs:
+        ((height, width), count), *_ = Counter(inputs.values()).most_common()
+        narrow = sorted(row for row, (a, b) in inputs.items() if 4 * b * height <= 3 * a * width)
+        if narrow and 2 * count > len(inputs):
+            name = sides.inputs.pictures.name(narrow[0])
+            return [
+                f"{len(narrow):,} of its pictures, such as {name}, are narrower than the rest, and may be no pairs."
+            ]
+    if are_domains(sides.inputs):
+        return ["Files of one name are taken for pairs, though folders that are named like these seldom hold any."]
+    return []

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os.path import commonprefix
 
 import numpy as np
@@ -19,9 +19,10 @@ _SURVEYED = 16
 
 @dataclass(frozen=True)
 class Side:
-    title: str  # where it is, as in "the folder trainA"
+    title: str  # where it is, such as trainA or "the left halves"
     pictures: Pictures
     names: list[str] | None  # of its files, within the side; None if they are rows of an array
+    is_half: bool = False
 
     def __len__(self) -> int:
         return len(self.pictures.order)
@@ -31,7 +32,7 @@ class Side:
         order, read, name = self.pictures
         new = {row: number for number, row in enumerate(rows)}
         kept = Pictures([new[row] for row in order if row in new], lambda i: read(rows[i]), lambda i: name(rows[i]))
-        return Side(self.title, kept, self.names and [self.names[row] for row in rows])
+        return replace(self, pictures=kept, names=self.names and [self.names[row] for row in rows])
 
 
 def as_side(title: str, stored: Stored, layout: str | None = None, value_range: arrays.Range | None = None) -> Side:
@@ -61,7 +62,9 @@ def two_folders(stored: Stored) -> tuple[Side, Side] | None:
 
     def side(folder: str) -> Side:
         rows = [row for row, place in enumerate(places) if place[:-1][:1] == (folder,)]
-        return Side(f"the folder {folder}", pictures, ["/".join(place[1:]) for place in places]).only(rows)
+        names = ["/".join(place[1:]) for place in places]
+        path = pictures.name(rows[0]).removesuffix(f"/{names[rows[0]]}") if rows else folder
+        return Side(path, pictures, names).only(rows)
 
     return side(folders[0]), side(folders[1])
 
@@ -69,7 +72,7 @@ def two_folders(stored: Stored) -> tuple[Side, Side] | None:
 def halves(whole: Side) -> tuple[Side, Side]:
     def half(title: str, is_right: bool) -> Side:
         pictures = whole.pictures._replace(read=lambda row: Half(whole.pictures.read(row), is_right))
-        return Side(title, pictures, whole.names)
+        return Side(title, pictures, whole.names, is_half=True)
 
     return half("the left halves", False), half("the right halves", True)
 
@@ -100,15 +103,15 @@ def _is_a_pair(image: np.ndarray) -> bool:
 
 def are_domains(side: Side) -> bool:
     """Says whether the folder is named as CycleGAN's are, whose files are often numbered alike and still no pairs."""
-    return bool(re.search(rf"(^|/)({'|'.join(SPLITS)})[ab](/|$)", side.pictures.name(0), re.IGNORECASE))
+    return bool(re.search(rf"(^|/)({'|'.join(SPLITS)})[ab]/?$", side.title, re.IGNORECASE))
 
 
 def partners(a: Side, b: Side, loosely: bool) -> list[tuple[int, int]]:
-    """Returns the rows of the files whose names match but for their extensions. Arrays match row by row.
+    """Returns the rows of the files whose names match but for their extensions. Halves and arrays match by row.
 
     If none does, `loosely` also leaves out what all of a side's names start or end with, as in 7_A.jpg and 7_B.jpg.
     """
-    if a.names is None or b.names is None:
+    if a.is_half or a.names is None or b.names is None:
         return [(row, row) for row in range(len(a))] if len(a) == len(b) else []
     stems = [[name.rpartition(".")[0] for name in names] for names in (a.names, b.names)]
     if loosely and set(stems[0]).isdisjoint(stems[1]):
@@ -125,6 +128,10 @@ def _without_affixes(stems: list[str]) -> list[str]:
         shared = commonprefix(stems).rstrip("0123456789")  # noqa: RUF071 (these are no paths)
         stems = [stem.removeprefix(shared)[::-1] for stem in stems]
     return stems
+
+
+def are_named_as_sides(folders: Sequence[str]) -> bool:
+    return len(folders) == 2 and all(split_and_side(name)[1].lower() in A_NAMES + B_NAMES for name in folders)
 
 
 def check_holds_no_test(side: Side) -> None:

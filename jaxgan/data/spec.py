@@ -109,13 +109,13 @@ class DataSpec(Pairing):
                     stored = self._read(self._sources(closing))
                 side, notes = self._input_side(*stored)
                 if self.skip_unreadable and self._split()[0] in PARTS:  # the parts are drawn from the rest
-                    gone = self._whole()[1]["unreadable"]
+                    gone = (facts := self._whole()[1])["unreadable"] | facts["skipped"]
                     side = side.only([row for row in range(len(side)) if side.pictures.name(row) not in gone])
                 side = side.only(np.arange(len(side))[self._rows(len(side), notes)[0]].tolist())
                 require(len(side), f"split={self.split} holds no pictures.")
             derivation = None if self.direction == "BtoA" else self._derivation
             channels = channels or self._swapped(*self._channels())[0]
-            before = self._channels()[1]
+            before = self._channels()[1] or (3 if channels == 3 else None)
             yield InputPictures(side, notes, self._size(), channels, derivation, before, self.skip_unreadable)
 
     def _rows(self, count: int, notes: list[str] | None = None) -> tuple[Any, str]:

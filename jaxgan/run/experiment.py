@@ -91,8 +91,12 @@ class Experiment(DataSpec, Game):
     @property
     def data_path(self) -> str | None:
         """Where the data is, if it is a file or a folder of the user's."""
-        is_path = isinstance(self.data, str) and not is_name(self.data) and not self.data.startswith("tfds:")
-        return str(Path(str(self.data)).expanduser().absolute()) if is_path else None
+        return _path_of(self.data)
+
+    @property
+    def inputs_path(self) -> str | None:
+        """Where the inputs are, if they are a second file or folder."""
+        return _path_of(self.inputs)
 
     @property
     def diagnostics(self) -> set[str]:
@@ -174,3 +178,8 @@ class Experiment(DataSpec, Game):
     def scaling(self, measured: Standardization | None) -> Coding:
         is_wanted = measured and not measured.is_unit_scale if self.standardize is None else self.standardize
         return measured if measured and is_wanted else Unchanged()
+
+
+def _path_of(source: Any) -> str | None:
+    is_path = isinstance(source, str) and not is_name(source) and not source.startswith("tfds:")
+    return str(Path(source).expanduser().absolute()) if is_path else None

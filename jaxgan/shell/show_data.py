@@ -1,6 +1,8 @@
 """`jaxgan data`: what the trainer would see."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ import numpy as np
 from jaxgan.data.arrays import extremes
 from jaxgan.data.dataset import Dataset
 from jaxgan.data.spec import DataSpec
-from jaxgan.errors import require
+from jaxgan.errors import InputError, require
 from jaxgan.plots import pictures
 from jaxgan.system import files, outputs
 from jaxgan.system.console import say
@@ -31,7 +33,7 @@ def show_data(source: str, out: Path | None, overrides: Sequence[str]) -> None:
 
     dataset = spec.load()
     summary, (least, most) = dataset.summary, extremes([dataset.examples])
-    say("\n  ".join([str(summary), *dataset.notes]))
+    say("\n  ".join([str(summary), *dataset.notes, *_hint_of_sides(spec, dataset)]))
     say(f"Values: {dataset.examples.dtype}, {least:g} to {most:g}\nFingerprint: {summary.fingerprint}")
     if summary.condition:
         say(f"Fingerprint of the labels: {summary.condition.fingerprint}")
@@ -53,6 +55,15 @@ def show_data(source: str, out: Path | None, overrides: Sequence[str]) -> None:
             with files.replacing(out) as file:
                 np.savez(file, **named)
     say(f"Wrote {out}")
+
+
+def _hint_of_sides(spec: DataSpec, dataset: Dataset) -> list[str]:
+    """Data is only read as image to image when a setting says so, which the recipes for that do."""
+    if dataset.summary.is_images and not dataset.summary.condition:
+        with suppress(InputError), replace(spec, direction="AtoB").input_pictures() as inputs:
+            if inputs.notes:
+                return [f"For image to image, set direction=AtoB (the inputs are then {inputs.side.title}) or BtoA."]
+    return []
 
 
 def _preview(dataset: Dataset) -> np.ndarray:
