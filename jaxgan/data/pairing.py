@@ -102,7 +102,8 @@ class Pairing(Reading):
             side = as_side("its labels", Stored([np.asarray(stored.labels)]))
         else:
             return self._side(stored), []
-        return side, [f"Inputs: {side.title}."]
+        remedy = "" if inputs else " To take every picture whole, set direction=None."
+        return side, [f"Inputs: {side.title}.{remedy}"]
 
     def _converted_sides(
         self, sides: tuple[Side, Side], stored: list[Stored], file: IO[bytes], is_training: bool

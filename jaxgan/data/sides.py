@@ -15,6 +15,7 @@ from jaxgan.data.source import Half, Pictures, Stored
 from jaxgan.errors import require
 
 _SURVEYED = 16
+_ROUGH = 40  # a mean step between neighbouring columns that few photographs reach
 
 
 @dataclass(frozen=True)
@@ -89,16 +90,20 @@ def are_side_by_side(pictures: Pictures) -> bool:
 def _is_a_pair(image: np.ndarray) -> bool:
     """A pair has a seam down its middle. One as wide as two squares needs none, unless it clearly runs on there."""
     height, width = image.shape[:2]
-    if width < 4:
-        return width == 2 * height
+    if width < 10:
+        return width >= 2 * height
 
     def step(left: int, right: int) -> float:
         return float(np.abs(image[:, left].astype(int) - image[:, right]).mean())
 
+    def is_seam(left: int, right: int, reach: int) -> bool:
+        return step(left, right) > step(left - reach, left) + step(right, right + reach) + 2
+
     left, right = width // 2 - 1, width - width // 2
-    has_seam = step(left, right) > step(left - 1, left) + step(right, right + 1) + 2
-    # The middle of a pair joins the same two borders that its ends do, so it is no smoother than they are.
-    return has_seam or (width >= 2 * height and 2 * step(left, right) >= step(-1, 0))
+    if is_seam(left, right, 1) or is_seam(left - 1, right + 1, 3):  # JPEG smears colours over a pixel
+        return True
+    # The middle of a pair joins the same two borders that its ends do, so only a single picture is smoother there.
+    return width >= 2 * height and step(left, right) >= min(step(-1, 0) - 2, _ROUGH)
 
 
 def are_domains(side: Side) -> bool:
