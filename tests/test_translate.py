@@ -92,7 +92,7 @@ def test_the_grid_and_the_scores_are_of_the_held_out_translations(run):
     triples = np.concatenate([INPUTS[TEST].repeat(2, 1).repeat(2, 2).repeat(3, 3), made, TARGETS[TEST]], axis=2)
     drawn = np.split(np.asarray(Image.open(run.path / "samples/0000001.png")), 3, axis=1)
     assert sorted(map(bytes, drawn)) == sorted(map(bytes, triples))
-    assert run.log()[-1]["eval/l1"] == pytest.approx(np.abs(made.astype(int) - TARGETS[TEST]).mean() / 255)
+    assert run.log()[-1]["scores/l1"] == pytest.approx(np.abs(made.astype(int) - TARGETS[TEST]).mean() / 255)
     assert run._error_of_grid() == 0
 
 
@@ -173,6 +173,6 @@ def test_what_cannot_be_translated_is_named(run, steered, least_run):
 
 @pytest.mark.parametrize("no", [0.0, -1.0])
 def test_attributes_are_classified_one_by_one(no):
-    heads = {"classes": np.log([[3.0, 3.0]])}  # each is a yes with probability 3/4
+    heads = {"classes": np.log(np.float32([[3, 3]]))}  # each is a yes with probability 3/4
     record = SimpleNamespace(labels=np.array([[1.0, no]]), real_outputs=heads)
     assert jaxgan.Classification(fake=False, attributes=True)(record) == pytest.approx(-np.log(3 / 4 * 1 / 4))

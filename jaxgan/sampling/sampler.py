@@ -71,7 +71,7 @@ class Sampler:
             return replace(sampler, conditions=reference.labels)
         require(  # since the few pictures that a run keeps would only be repeated
             self.is_steered or not self.only_translates,
-            f"To be scored, the run needs inputs to translate, each {self.data.condition}, and {reference.name} has none.",
+            f"Scores need inputs to translate, each {self.data.condition}, and {reference.name} has none.",
         )
         return sampler
 

@@ -14,6 +14,7 @@ from PIL import Image
 
 from jaxgan.data import cache
 from jaxgan.data.convert import copy
+from jaxgan.data.folders import A_NAMES, B_NAMES, split_and_side
 from jaxgan.data.inputs import InputPictures
 from jaxgan.data.spec import DataSpec
 from jaxgan.errors import require
@@ -68,17 +69,32 @@ def save_translations(
 
 
 def _spec(run: TrainedGenerator, source: str, overrides: Sequence[str], reverse: bool) -> DataSpec:
-    """One picture is taken whole. Other data is split in the run's direction, and only its own has inputs derived."""
-    require("data" not in split(overrides), "INPUT is the data. Leave out data=.")
-    spec, trained = DataSpec(data=source), run.experiment if isinstance(run, Run) else _recorded_spec(run)
-    if not is_one_picture(source) and not run.sampler.is_steered:
-        is_forward = (trained.direction != "BtoA") != reverse
-        spec = replace(spec, direction="AtoB" if is_forward else "BtoA")
-    if source == trained.data or outputs.local_path(source).resolve() == Path(run.data_path or "/").resolve():
-        inputs = trained.inputs if callable(trained.inputs) else None
-        inherited = {name: getattr(trained, name) for name in ("layout", "value_range", "skip_unreadable")}
-        spec = replace(spec, inputs=inputs, channels=trained.channels, **inherited)
-    return apply(spec, overrides, {})
+    """Reads the run's own data as training did. Other data is split only where it plainly has two sides."""
+    given, trained = split(overrides), run.experiment if isinstance(run, Run) else _recorded_spec(run)
+    require("data" not in given, "INPUT is the data. Leave out data=.")
+    whole = DataSpec(data=source)
+    if is_one_picture(source) or run.sampler.is_steered:
+        return apply(whole, overrides, {})
+    sided = replace(whole, direction="BtoA" if (trained.direction == "BtoA") != reverse else "AtoB")
+    derivation = trained.inputs if callable(trained.inputs) else None
+    if source == trained.data or (
+        run.data_path and outputs.local_path(source).resolve() == Path(run.data_path).resolve()
+    ):
+        reading = {name: getattr(trained, name) for name in ("channels", "layout", "value_range", "skip_unreadable")}
+        if trained.inputs is None or (derivation and "inputs" not in given):
+            return apply(replace(sided, inputs=derivation, **reading), overrides, {})
+        return apply(replace(whole, **reading), overrides, {})
+    sided = apply(sided, overrides, {})
+    if given.keys() & {"direction", "paired", "layout"}:
+        return sided
+    with sided.input_pictures() as inputs:
+        side = inputs.side.title
+    # Training takes any two folders for the sides, but here they may be two albums, and a wide picture a panorama.
+    is_album = (
+        "the folder " in side and split_and_side(side.split("the folder ")[1])[1].lower() not in A_NAMES + B_NAMES
+    )
+    is_panorama = side.endswith("halves") and (derivation or trained.paired is False)
+    return apply(whole, overrides, {}) if is_album or is_panorama else sided
 
 
 def _check_size_in_header(source: str, translator: Translator) -> None:
