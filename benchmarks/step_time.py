@@ -42,6 +42,12 @@ def variant(height: int, width: int, batch: int, *overrides: str, experiment: st
     return Recipe((height, width, 3), {"cpu": 1, "gpu": 50}, words)
 
 
+def translation(name: str) -> Recipe:
+    """The same random pixels are both sides. The rates are constant, since the run has no end."""
+    rates = [f"{player}.optimizer.learning_rate=2e-4" for player in ("generator", "discriminator")]
+    return Recipe((64, 64, 3), {"cpu": 2, "gpu": 50}, (name, "inputs=DATA", "image_size=64", "evaluation=None", *rates))
+
+
 RECIPES = {
     "mlp_mnist": Recipe((28, 28, 1), {"cpu": 50, "gpu": 200}),
     "tfgan_mnist": Recipe((28, 28, 1), {"cpu": 10, "gpu": 100}),
@@ -58,6 +64,8 @@ VARIANTS = {
     "penalty": variant(32, 32, 32, "discriminator.terms.penalty=GradientPenalty"),
     "residual": variant(32, 32, 16, experiment=str(HERE / "residual.py")),
     "images": variant(64, 64, 16, "evaluation=None", experiment="images"),
+    "pix2pix": translation("pix2pix"),
+    "cyclegan": translation("cyclegan"),
 }
 CASES = RECIPES | VARIANTS
 SIDES = ["jaxgan", "jaxgan-nondeterministic"]
@@ -120,7 +128,7 @@ def command(recipe: str, side: str, images: Path, folder: Path, options: argpars
             "-m",
             "jaxgan",
             "train",
-            *(CASES[recipe].words or [recipe]),
+            *(word.replace("=DATA", f"={images}") for word in CASES[recipe].words or [recipe]),
             "--workdir",
             str(folder / "run"),
         ]

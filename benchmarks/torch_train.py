@@ -14,9 +14,12 @@ import numpy as np
 import peer
 import torch
 from torch_recipes import RECIPES, Losses, Recipe
+from torch_translation import TRANSLATIONS
 from torch_variants import VARIANTS
 
 Step = Callable[[], Losses]
+PEERS = RECIPES | VARIANTS | TRANSLATIONS
+MODES = ["eager", "compile", "graph", "compile-graph"]
 
 
 def compiled(recipe: Recipe, mode: str | None = None) -> Step:
@@ -54,19 +57,22 @@ def captured(step: Step) -> Step:
     return replay
 
 
-def main() -> None:
-    options = peer.arguments(__doc__, RECIPES | VARIANTS, ["eager", "compile", "graph", "compile-graph"])
-    gpu, whole = options.device == "gpu", options.mode.endswith("graph")
-    # As XLA does by default: no slow arithmetic on denormals, and TF32 on a GPU.
-    torch.set_flush_denormal(True)
+def stepping(recipe: Recipe, mode: str) -> Step:
+    gpu = recipe.images.is_cuda
+    # TF32 on a GPU, as XLA has by default.
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.benchmark = gpu
-    images = torch.from_numpy(np.load(options.images)).to("cuda" if gpu else "cpu")
-    recipe = (RECIPES | VARIANTS)[options.recipe](images, options.precision == "bfloat16", capturable=whole)
-    if options.mode == "compile" and gpu:
-        step = with_less_overhead(recipe)
-    else:
-        step = compiled(recipe) if options.mode.startswith("compile") else recipe.step
-    peer.train(captured(step) if whole else step, options.steps, options.log_every)
+    if mode == "compile" and gpu:
+        return with_less_overhead(recipe)
+    step = compiled(recipe) if mode.startswith("compile") else recipe.step
+    return captured(step) if mode.endswith("graph") else step
+
+
+def main() -> None:
+    options = peer.arguments(__doc__, PEERS, MODES)
+    torch.set_flush_denormal(True)  # as XLA does
+    images = torch.from_numpy(np.load(options.images)).to("cuda" if options.device == "gpu" else "cpu")
+    recipe = PEERS[options.recipe](images, options.precision == "bfloat16", capturable=options.mode.endswith("graph"))
+    peer.train(stepping(recipe, options.mode), options.steps, options.log_every)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,8 @@ distance from the target, which gets the layout right, and a discriminator of 70
     jaxgan train pix2pix data=~/facades direction=BtoA
     jaxgan train pix2pix data=~/facades direction=BtoA image_size=64 steps=10000
 
-The 80,000 steps are the paper's 200 epochs of 400 facades. This has not been run at that length.
+The 80,000 steps are the paper's 200 epochs of 400 facades. This has not been run at that length. The rates fall to 0
+at those steps in any run, so that it can be extended. docs/methods.md shows how to move that.
 
 Departures:
 - Each image is normalised by its own statistics at any batch size. At the paper's, of 1, that is batch normalisation.
@@ -18,7 +19,8 @@ Departures:
 import optax
 from jax import Array
 
-from jaxgan import Alternating, Call, Experiment, Player, Ramp, Reconstruction, losses
+from jaxgan import Alternating, Call, Evaluation, Experiment, Player, Ramp, Reconstruction, losses
+from jaxgan.metrics import L1, PSNR, SSIM
 from jaxgan.networks import PatchDiscriminator, UNetGenerator
 
 
@@ -28,11 +30,13 @@ def loss(real: Array, fake: Array, weight: float = 1.0) -> tuple[Array, dict[str
     return weight * generator, {side: part / 2 for side, part in discriminator.items()}
 
 
-adam = Call(optax.adam, learning_rate=Ramp(2e-4, 0, steps=40_000, delay=40_000), b1=0.5)
+STEPS = 200 * 400
+adam = Call(optax.adam, learning_rate=Ramp(2e-4, 0.0, STEPS // 2, delay=STEPS // 2), b1=0.5)
 
 experiment = Experiment(
-    data="facades",
+    data="facades",  # the folder that the authors' archive unpacks to
     conditional=True,
+    direction="AtoB",
     paired=True,
     image_size=256,
     generator=Player(UNetGenerator(), adam, {"l1": Reconstruction(100)}),
@@ -41,6 +45,10 @@ experiment = Experiment(
     updates=Alternating(fresh=False),
     jitter=286 / 256 - 1,
     flip=True,
+    evaluation=Evaluation(metrics={"l1": L1(), "psnr": PSNR(), "ssim": SSIM()}, split=("validation", "test", None)),
     batch_size=1,
-    steps=80_000,
+    steps=STEPS,
+    sample_every=2_000,
+    checkpoint_every=5_000,
+    evaluate_every=2_000,
 )

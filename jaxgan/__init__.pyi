@@ -26,6 +26,7 @@ from .game.penalties import R1 as R1
 from .game.penalties import R2 as R2
 from .game.penalties import GradientPenalty as GradientPenalty
 from .game.penalties import PathLength as PathLength
+from .game.perceptual import Perceptual as Perceptual
 from .game.phases import Alternating as Alternating
 from .game.phases import Lazy as Lazy
 from .game.phases import Phase as Phase

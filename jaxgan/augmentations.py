@@ -49,12 +49,14 @@ class DiffAugment(Augmentation):
         translation: the largest shift, as a fraction of the image's side.
         cutout: the side of the rectangle that is blanked, as a fraction of the image's side.
         value_range: the values of black and white. None stands for the experiment's `pixels`, or else -1 and 1.
+        recolour_labels: whether a label that is an image gets its example's changes of colour, as well as its moves.
     """
 
     colour: float = 1.0
     translation: float = 0.125
     cutout: float = 0.5
     value_range: tuple[float, float] | None = None
+    recolour_labels: bool = True
 
     def __post_init__(self) -> None:
         self._check_fractions("colour", "translation", "cutout")
@@ -98,6 +100,7 @@ class ADA(Augmentation):
         colour: of the five transforms from `brightness` to `saturation`.
         cutout: of blanking a rectangle of half of each side, which "bgc" leaves out.
         value_range: the values of black and white. None stands for the experiment's `pixels`, or else -1 and 1.
+        recolour_labels: whether a label that is an image gets its example's changes of colour, as well as its moves.
     """
 
     blit: float = 1.0
@@ -120,6 +123,7 @@ class ADA(Augmentation):
 
     cutout: float = 0.0
     value_range: tuple[float, float] | None = None
+    recolour_labels: bool = True
 
     def __post_init__(self) -> None:
         self._check_fractions(*_GROUPS, *chain(*_GROUPS.values()), "cutout")

@@ -123,7 +123,12 @@ SIZES = {
     "stylegan2_256": ((256, 256, 3), 24_767_458, 24_001_089),
     "stylegan2_1024": ((1024, 1024, 3), 30_370_060, 29_012_513),
     "stylegan2_cifar10": ((32, 32, 3), 20_215_315, 23_089_664),
+    "pix2pix": ((256, 256, 3), 54_413_955, 2_768_705),
+    "cyclegan": ((256, 256, 3), 2 * 11_378_179, 2 * 2_764_737),
+    "stargan": ((128, 128, 3), 8_430_528, 44_762_048),
+    "esrgan": ((128, 128, 3), 16_697_987, 14_499_401),
 }
+LABELS = {"pix2pix": (256, 256, 3), "cyclegan": (256, 256, 3), "stargan": (5,), "esrgan": (32, 32, 3)}
 
 
 def offline(name):
@@ -134,7 +139,7 @@ def offline(name):
 def test_at_full_size_the_parameters_are_the_sources_and_a_step_traces(name):
     (shape, *expected), experiment = SIZES[name], recipe(name, *offline(name))
     check_settings(experiment)
-    labels = jnp.zeros((2, 10)) if experiment.conditional else None
+    labels = jnp.zeros((2, *LABELS.get(name, (10,)))) if experiment.conditional else None
     state = jax.eval_shape(lambda: jaxgan.init(experiment, jaxgan.Batch(jnp.zeros((2, *shape)), labels)))
     assert counts(state) == expected
     if name.startswith("r3gan"):  # whose second derivatives take seconds to trace through every block
@@ -146,7 +151,7 @@ def test_at_full_size_the_parameters_are_the_sources_and_a_step_traces(name):
     if name.startswith("stylegan2"):  # with the lazy terms in every step
         experiment, shape = recipe(name, "updates=alternating", "augment=None", "augment_probability=0"), (4, 4, 3)
     # Other tests train these, or they differ from stylegan2 only in numbers.
-    if name not in (*SMALL, *peer_references.SHAPES, "goodfellow_1d", "stylegan2_256", "stylegan2_1024"):
+    if name not in (*SMALL, *LABELS, *peer_references.SHAPES, "goodfellow_1d", "stylegan2_256", "stylegan2_1024"):
         metrics = traced(experiment, shape)[1]
         assert all(f"discriminator/{term}" in metrics for term in experiment.discriminator.terms)
 
@@ -171,10 +176,14 @@ def test_the_order_of_updates_is_each_sources():
         **dict.fromkeys(["stylegan2", "stylegan2_256", "stylegan2_1024", "stylegan2_cifar10"], "GD"),
         "quickdraw": "DdG",
         **dict.fromkeys(["mnist_fast", "infogan_mnist", "acgan_mnist", "grid25", "stacked_mnist"], "Dg"),
+        "pix2pix": "Dg",
+        "cyclegan": "B",
+        "esrgan": "G",
         **dict.fromkeys(["quickstart", "goodfellow_1d", "r3gan_cifar10", "r3gan_stacked_mnist"], "DG"),
         **dict.fromkeys(["images", "bigan_mnist", "mlp_mnist", "goodfellow_mnist", "goodfellow_cifar10"], "B"),
         **dict.fromkeys(["dcgan", "cdcgan_mnist"], "Dgg"),
         **dict.fromkeys(["wgan_mlp", "wgan_dcgan", "wgan_gp_toy", "sngan_cifar10", "biggan_cifar10"], "DDDDDG"),
+        "stargan": "DDDDDG",
     }
     assert {name: order(recipe(name)) for name in bundled()} == orders
     wgan = recipe("wgan_dcgan")

@@ -89,6 +89,9 @@ def test_overrides_reach_every_run(paper):
         if key == "stacked_mnist":  # whose data is fixed, and is downloaded
             continue
         data = FEW_DIGITS if part.dimensions is None else []
+        if paper in ("pix2pix", "cyclegan", "esrgan"):
+            np.save("few.npy", np.zeros((5, 8, 8, 3), "uint8"))
+            data = ["data=few.npy", "inputs=Smaller(4)" if paper == "esrgan" else "inputs=few.npy"]
         plans = reproduce._plan(key, part, ["seed=10", "steps=6000", "batch_size=6", *data]).values()
         assert {plan.loaded.experiment.batch_size for plan in plans} == {6}
         assert min(plan.loaded.experiment.seed for plan in plans) == 10

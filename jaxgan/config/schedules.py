@@ -15,6 +15,10 @@ Scalar = float | Any  # a number or a schedule, and inside the step the schedule
 
 
 class _Schedule:
+    @property
+    def counts_images(self) -> bool:
+        return getattr(self, "images", None) is not None
+
     def __mul__(self, _: Any) -> Any:
         """Explains the mistake of handing a schedule straight to optax, where the step cannot replace it."""
         raise InputError(f"{self} must be an argument of Call, as in Call(optax.adam, learning_rate=Ramp(...)).")

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
+import jax
 import numpy as np
 
 from jaxgan.config.schedules import SCHEDULES
@@ -88,7 +89,7 @@ def replace_at(node: Any, path: str, value: Any) -> Any:
     return replace(node, {name: replace_at(children(node)[name].value, rest, value) if rest else value})
 
 
-def build(node: Any, step: Any = None, batch_size: int = 1) -> Any:
+def build(node: Any, step: Any = None, batch_size: int | None = None) -> Any:
     """Returns the tree with every `Call` made, innermost first, and every schedule at its value after `step` steps.
 
     Past step 0, a schedule that counts images needs the global `batch_size`.
@@ -98,7 +99,10 @@ def build(node: Any, step: Any = None, batch_size: int = 1) -> Any:
         require(
             step is not None, "A schedule can stand for a number that only training uses, such as a rate or weight."
         )
-        return node.at(step, batch_size)
+        if batch_size is None and node.counts_images:
+            is_start = not isinstance(step, jax.core.Tracer) and not np.any(step)
+            require(is_start, f"{node} counts images, so its value past step 0 needs the batch size.")
+        return node.at(step, batch_size or 1)
     return node() if isinstance(node, Call) else node
 
 

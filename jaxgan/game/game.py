@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import flax.linen as nn
@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from jaxgan.augmentations import ADA, DiffAugment
 from jaxgan.config.schedules import Scalar, known_values
 from jaxgan.config.settings import Call
 from jaxgan.errors import InputError, check_integer, require
@@ -145,6 +146,12 @@ class Game:
     def augmented(self, key: Array, example: Array, probability: Array) -> Array:
         """Returns what the discriminator sees in place of one example."""
         return example if self.augment is None else self.augment(key, example, probability)
+
+    def augmented_label(self, key: Array, label: Array, probability: Array) -> Array:
+        """Returns what it sees in place of a label that is an image. With its example's key, the two move alike."""
+        if isinstance(self.augment, ADA | DiffAugment) and not self.augment.recolour_labels:
+            return replace(self, augment=replace(self.augment, colour=0)).augmented(key, label, probability)
+        return self.augmented(key, label, probability)
 
 
 def check_takes(name: str, function: Any, *arguments: str) -> None:

@@ -140,8 +140,10 @@ class Update(NamedTuple):
         game = self.game
         if game.augment is not None:
             keys, probability = self.shard.keys(fold_in(key, "augment"), len(x)), game.probability(self.state)
-            augment = partial(jax.vmap(game.augmented, (0, 0, None)), keys)
-            labels = jax.tree.map(lambda y: augment(y, probability) if checks.is_paired(y, x) else y, labels)
+            augment, augment_label = (
+                partial(jax.vmap(method, (0, 0, None)), keys) for method in (game.augmented, game.augmented_label)
+            )
+            labels = jax.tree.map(lambda y: augment_label(y, probability) if checks.is_paired(y, x) else y, labels)
             x = checks.call_without_state("augment", game.augment, partial(augment, x, probability))
         output, stats = self._apply("discriminator", key, x, labels, self._trains("discriminator"))
         return checks.as_heads(output, len(x)), stats

@@ -109,15 +109,15 @@ def _gradient(update: Update) -> tuple[Tree, Outcome]:
 
 def _apply_optimizer(update: Update, optimizer: Any, gradient: Tree, outcome: Outcome) -> tuple[PlayerState, Metrics]:
     """Applies a gradient. `optimizer` is as the experiment gives it, so that its arguments can still be read."""
-    name, step = update.player, update.state.step
+    name = update.player
     before = getattr(update.state, name)
     if lazy_share := update.phase.lazy_shares[PLAYERS.index(name)]:
-        optimizer = corrected_for_lazy_terms(optimizer, before.optimizer, step, 1 / (1 + lazy_share))
-    deltas, optimizer_state = build(optimizer, step).update(gradient, before.optimizer, before.params)
+        optimizer = corrected_for_lazy_terms(optimizer, before.optimizer, 1 / (1 + lazy_share))
+    deltas, optimizer_state = build(optimizer).update(gradient, before.optimizer, before.params)
     params = getattr(update.game, name).clipped(optax.apply_updates(before.params, deltas))
     # Flattened, or XLA would store the squares in order to share them with Adam.
     metrics = {"gradient_norm": optax.tree.norm(jax.tree.map(jnp.ravel, gradient))}
-    if (rate := learning_rate(optimizer, step, before.optimizer, optimizer_state)) is not None:
+    if (rate := learning_rate(optimizer, before.optimizer, optimizer_state)) is not None:
         metrics["learning_rate"] = jnp.asarray(rate, float).mean()
     return PlayerState(params, outcome.stats, optimizer_state, outcome.terms), metrics
 
@@ -147,7 +147,7 @@ def init(game: Game, batch: Batch, seed: int | Array = 0, mean: Array | None = N
 
 def initial_state(unbuilt: Game, batch: Batch, seed: int | Array, mean: Array | None) -> State:
     """`init` without the checks that a stored run need not pass."""
-    game, key = build(unbuilt, jnp.int32(0)), fold_in(jax.random.key(jnp.uint32(seed)), "init")
+    game, key = build(unbuilt, jnp.int32(0), len(batch.real)), fold_in(jax.random.key(jnp.uint32(seed)), "init")
     mean = jnp.mean(batch.real, axis=0) if mean is None else mean
     compared, weights = initial_generator(game, batch, key)
     generator = _initial_player(game.generator, weights, mean)
@@ -170,7 +170,7 @@ def initial_state(unbuilt: Game, batch: Batch, seed: int | Array, mean: Array | 
 
 def initial_generator(game: Game, batch: Batch, key: Array) -> tuple[Pass, Weights]:
     """Returns a forward pass, and the generator's first weights."""
-    network, latent, forward = build((game.generator.network, game.latent, game.forward), jnp.int32(0))
+    network, latent, forward = build((game.generator.network, game.latent, game.forward), jnp.int32(0), len(batch.real))
     z = jax.vmap(latent)(Shard().keys(key, len(batch.real)))
     require(
         z.size or batch.labels is not None or forward is not from_latent,
@@ -185,7 +185,7 @@ def initial_generator(game: Game, batch: Batch, key: Array) -> tuple[Pass, Weigh
 
 
 def initial_discriminator(game: Game, compared: Pass, key: Array) -> Weights:
-    network = build(game.discriminator.network, jnp.int32(0))
+    network = build(game.discriminator.network, jnp.int32(0), len(compared.real))
     return initialize(network, fold_in(key, "discriminator"), compared.real, compared.real_labels)[1]
 
 

@@ -9,6 +9,7 @@ from jaxgan.networks.biggan import BigGANDiscriminator, BigGANGenerator, SelfAtt
 from jaxgan.networks.conv import ConvDiscriminator, ConvGenerator
 from jaxgan.networks.dcgan import DCGANDiscriminator, DCGANGenerator
 from jaxgan.networks.dense import DenseDiscriminator, DenseGenerator
+from jaxgan.networks.esrgan import RRDBGenerator, VGGDiscriminator
 from jaxgan.networks.fastgan import FastGANGenerator
 from jaxgan.networks.features import FeatureDiscriminator
 from jaxgan.networks.image import ImageDiscriminator, ImageGenerator, SkipGenerator
@@ -38,6 +39,7 @@ __all__ = [
     "Projection",
     "R3GANDiscriminator",
     "R3GANGenerator",
+    "RRDBGenerator",
     "ResNetGenerator",
     "SNGANDiscriminator",
     "SNGANGenerator",
@@ -46,5 +48,6 @@ __all__ = [
     "StyleGAN2Discriminator",
     "StyleGAN2Generator",
     "UNetGenerator",
+    "VGGDiscriminator",
     "with_labels",
 ]

@@ -132,10 +132,11 @@ class PatchDiscriminator(nn.Module):
             return _conv(features, 4, stride, "VALID", **options)(_padded(x))
 
         halvings = min(self.halvings, min(x.shape[1:3]).bit_length() - 3) or 1
-        x = _leaky(layer(with_labels(x, labels), self.width, 2))
+        x = _leaky(layer(with_labels(x, labels), self.width, 2, name="conv_0"))
         for level in range(1, halvings + 1):
-            x = layer(x, _widened(self.width, level), 2 if level < halvings else 1, use_bias=not self.affine)
-            x = _leaky(_norm(self.affine)(x))
+            stride = 2 if level < halvings else 1
+            x = layer(x, _widened(self.width, level), stride, use_bias=not self.affine, name=f"conv_{level}")
+            x = _leaky(_norm(self.affine, f"norm_{level}")(x))
         return layer(x, 1, 1, name="output")[..., 0]
 
 

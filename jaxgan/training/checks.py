@@ -23,6 +23,7 @@ from jaxgan.game.forward_pass import from_latent
 from jaxgan.game.objective import Update, objective
 from jaxgan.game.optimizers import rate_argument, rate_schedule
 from jaxgan.game.phases import PLAYERS, Phase
+from jaxgan.game.reconstruction import Reconstruction
 from jaxgan.game.state import Batch, State
 from jaxgan.game.step import draw_inputs
 from jaxgan.run.checkpoints import flatten_paths
@@ -85,7 +86,7 @@ def _rates(experiment: Experiment, player: str, steps: Any) -> np.ndarray:
     def rate(step: Any, count: Any) -> Any:
         # The user's own function probably hands its argument on.
         present = at_step(optimizer, step, experiment.batch_size)
-        schedule = rate_schedule(present, step) or rate_argument(present, step)
+        schedule = rate_schedule(present) or rate_argument(present)
         return schedule(count) if schedule else 1.0
 
     def rates(counts: Any) -> np.ndarray:
@@ -109,6 +110,8 @@ def _rates(experiment: Experiment, player: str, steps: Any) -> np.ndarray:
 def check_traced(experiment: Experiment, dataset: Dataset, inference: Inference, state: State, is_new: bool) -> None:
     """Runs the checks that trace the networks. The state's shapes are enough."""
     inference.check()
+    if experiment.crop:
+        check_crops_fit_whole_images(experiment, inference, state)
     if experiment.microbatches > 1 and has_batch_norm([state.generator, state.discriminator]):
         size = experiment.batch_size // experiment.microbatches
         warn(f"Batch normalisation sees one microbatch at a time, of {size} examples.")
@@ -143,6 +146,16 @@ def check_everything_is_trained(experiment: Experiment, data: Summary, state: St
         )
 
 
+def check_crops_fit_whole_images(experiment: Experiment, inference: Inference, state: State) -> None:
+    try:
+        inference.restored(flatten_paths(state.generator.weights))
+    except InputError:
+        raise InputError(
+            f"With crop={experiment.crop}, the generator has other weights than for the whole images that it samples.\n"
+            "Give it a fixed size, such as a U-Net's generator.network.levels, or set crop=None."
+        ) from None
+
+
 def check_labels_are_used(experiment: Experiment, dataset: Dataset, state: State) -> None:
     """The generator must read the labels, and something must hold it to them."""
     for note in dataset.notes if experiment.conditional is None else ():
@@ -156,6 +169,10 @@ def check_labels_are_used(experiment: Experiment, dataset: Dataset, state: State
             require(
                 dataset.classes or not isinstance(term, Classification),
                 f"The {player}'s term {name} takes classes, and each label is {dataset.summary.condition}.",
+            )
+            require(
+                dataset.paired or not isinstance(term, Reconstruction),
+                f"The {player}'s term {name} holds each fake to its own target, and the data has no pairs.",
             )
     blank = jax.eval_shape(lambda: experiment.blank_batch(dataset.summary))
 
@@ -191,7 +208,8 @@ def check_labels_are_used(experiment: Experiment, dataset: Dataset, state: State
 
 def _update(experiment: Experiment, player: str, state: State, batch: Batch) -> Update:
     """Returns an update to trace, in a phase that uses every term."""
-    game, key, phase = build(experiment, state.step), jax.random.key(0), Phase(generator=True, discriminator=True)
+    game, key = build(experiment, state.step, experiment.batch_size), jax.random.key(0)
+    phase = Phase(generator=True, discriminator=True)
     return Update(player, game, phase, state, draw_inputs(game, batch, key, Shard()), key, Shard())
 
 
