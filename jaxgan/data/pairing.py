@@ -97,8 +97,9 @@ class Pairing(Reading):
             side = self._swapped(*sides)[0]
             require(len(side), f"This split has no pictures in {side.title}.")
         elif has_image_labels and not self._derivation and self._inputs_are_labels(stored.labels_are):
-            for row in stored.examples.order if isinstance(stored.examples, Pictures) else ():
-                stored.examples.read(row)  # which fills in the label of a Python object's item
+            if isinstance(items := stored.examples, Pictures):
+                for row in items.order:
+                    items.read(row)  # which fills in the label of a Python object's item
             side = as_side("its labels", Stored([np.asarray(stored.labels)]))
         else:
             return self._side(stored), []
