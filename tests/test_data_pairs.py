@@ -61,6 +61,8 @@ def test_two_folders_pair_by_stem_and_keep_their_test_pictures_apart(a, b):
     assert_sides(trained := spec.load(), A[:3], B[:3])
     assert_sides(spec.reference("test", trained.summary), A[3:5], B[3:5])
     assert spec.has_split("test") and not spec.has_split("val")
+    with spec.input_pictures() as inputs:
+        assert inputs.names == ["0.png", "1.png", "2.png"] and inputs.side.is_guess == a.endswith("day")
     assert_sides(load(shutil.make_archive("packed", "gztar", "set"), direction="BtoA"), B[:3], A[:3])
 
 

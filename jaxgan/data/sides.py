@@ -24,6 +24,7 @@ class Side:
     pictures: Pictures
     names: list[str] | None  # of its files, within the side; None if they are rows of an array
     is_half: bool = False
+    is_guess: bool = False  # one of two folders of which neither is named as a side
 
     def __len__(self) -> int:
         return len(self.pictures.order)
@@ -65,7 +66,7 @@ def two_folders(stored: Stored) -> tuple[Side, Side] | None:
         rows = [row for row, place in enumerate(places) if place[:-1][:1] == (folder,)]
         names = ["/".join(place[1:]) for place in places]
         path = pictures.name(rows[0]).removesuffix(f"/{names[rows[0]]}") if rows else folder
-        return Side(path, pictures, names).only(rows)
+        return Side(path, pictures, names, is_guess=not a + b).only(rows)
 
     return side(folders[0]), side(folders[1])
 
