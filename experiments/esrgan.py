@@ -25,11 +25,10 @@ import numpy as np
 import optax
 from jax import Array
 
-from jaxgan import Call, Evaluation, Experiment, Phase, Player, Reconstruction, losses
+from jaxgan import Call, Evaluation, Experiment, Perceptual, Phase, Player, Reconstruction, losses
 from jaxgan.data.derived import Smaller
-from jaxgan.game.perceptual import Perceptual
 from jaxgan.metrics import LPIPS, PSNR, SSIM
-from jaxgan.networks.esrgan import RRDBGenerator, VGGDiscriminator
+from jaxgan.networks import RRDBGenerator, VGGDiscriminator
 from jaxgan.pretrained import EfficientNet
 
 PIXEL_STEPS, GAN_STEPS = 1_000_000, 400_000

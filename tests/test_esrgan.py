@@ -10,9 +10,8 @@ import pytest
 from jaxgan.experiments import esrgan
 from jaxgan.experiments.papers.esrgan import bicubic
 
-import jaxgan
-from jaxgan.game.perceptual import Perceptual
-from jaxgan.networks.esrgan import RRDBGenerator, VGGDiscriminator
+from jaxgan import InputError, Perceptual
+from jaxgan.networks import RRDBGenerator, VGGDiscriminator
 from jaxgan.shell.overrides import apply
 
 
@@ -27,18 +26,19 @@ def test_the_networks_have_the_sources_parameters_at_any_size():
         assert count(VGGDiscriminator(), np.zeros((2, *size, 3), "float32"), None) == ((2,), 14_499_401)
 
 
-def test_the_generator_starts_at_pillows_bicubic_enlargement():
+def test_the_generators_skip_is_pillows_bicubic_enlargement():
     small = np.random.RandomState(0).randint(64, 192, (1, 5, 6, 3), np.uint8)
-    network = RRDBGenerator(2, 1, 1, 1, bicubic=True)
-    start = jax.jit(lambda x: network.init_with_output(jax.random.key(0), None, x, (3,), False)[0])
-    np.testing.assert_allclose(start(small.astype("float32")), bicubic(small, 10, 12), atol=1.2)  # it rounds twice
+    network, inputs = RRDBGenerator(2, 1, 1, 1, bicubic=True), (None, small.astype("float32"), (3,), False)
+    shapes = jax.eval_shape(lambda: network.init(jax.random.key(0), *inputs))
+    found = jax.jit(lambda: network.apply(jax.tree.map(jnp.zeros_like, shapes), *inputs))()
+    np.testing.assert_allclose(found, bicubic(small, 10, 12), atol=1.2)  # Pillow rounds twice
 
 
 def test_the_perceptual_term():
     term = partial(Perceptual, 0.5, lambda x: {"same": x, "squares": x**2, "unused": 100 * x})
     record = SimpleNamespace(real=np.array([1.0, 2.0]), fake=np.array([3.0, 1.0]))
     assert term(("same", "squares"))(record) == 0.5 * (1.5 + 5.5)
-    with pytest.raises(jaxgan.InputError, match="no map square. Did you mean squares"):
+    with pytest.raises(InputError, match=r"no map square\. Did you mean squares"):
         term(("square",))(record)
 
 

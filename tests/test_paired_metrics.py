@@ -5,6 +5,7 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import flax.linen as nn
 import least
@@ -15,12 +16,14 @@ from PIL import Image
 from safetensors.numpy import save_file
 
 import jaxgan
-from jaxgan import Dataset, Evaluation, InputError
-from jaxgan.game.perceptual import Perceptual
+from jaxgan import Dataset, Evaluation, InputError, Perceptual
+from jaxgan.config.description import describe
+from jaxgan.data.derived import Noisy
 from jaxgan.metrics import KID, L1, LPIPS, PSNR, SSIM, RawPixels, lpips
 from jaxgan.pretrained import VGG
 from jaxgan.run.reference import HELD_OUT
 from jaxgan.run.scores import scorer_for
+from jaxgan.shell.eval_data import _recorded_spec
 
 EXPECTED = dict(np.load(references.PATH))
 RANDOM = np.random.RandomState(0)
@@ -129,6 +132,12 @@ def test_training_and_eval_score_each_held_out_pair_once(run, cli):
     assert own.value == pytest.approx(GAPS[:10].mean() / 255) and "features" not in own.protocol
     with pytest.raises(InputError, match="at most 20"):
         jaxgan.evaluate(run, count=21)
+
+
+def test_an_exports_derived_inputs_are_made_again_from_its_settings(run):
+    entries = describe(replace(run.experiment, inputs=Noisy(3.0)))
+    export = SimpleNamespace(data_path=None, settings={entry.path: entry.value for entry in entries})
+    assert _recorded_spec(export).inputs == Noisy(3.0)
 
 
 def test_a_count_takes_random_pairs_and_keeps_them_together():

@@ -34,4 +34,4 @@ class Perceptual(WeightedTerm):
         real, fake = self.network(record.real), self.network(record.fake)
         for name in self.maps:
             require(name in real, f"The perceptual term's network has no map {name}. {suggest(name, real)}")
-        return self.weight * sum(jnp.abs(fake[name] - real[name]).mean() for name in self.maps)
+        return self.weight * jnp.stack([jnp.abs(fake[name] - real[name]).mean() for name in self.maps]).sum()

@@ -44,6 +44,7 @@ def _of_rows(side: Side, read: Read) -> Side:
     """Keeps the files that became rows. Of pairs these are the inputs, whose names their translations keep."""
     spec, data = read
     side = side.only([row for row in range(len(side)) if side.pictures.name(row) not in data.skipped])
+    side = replace(side, is_half=False)  # halves match each other by row, but these must match by name
     require(len(side) == len(data), f"Some files of {data.name} are skipped, so its rows cannot be paired safely.")
     if str(spec.data).endswith(".npz") and spec.split == "train":
         with np.load(Path(str(spec.data)).expanduser()) as file:  # `jaxgan translate` saves the inputs' names
