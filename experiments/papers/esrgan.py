@@ -7,8 +7,6 @@ This is a narrow network on small pictures, for two CPU cores, so its numbers ar
 steps=; half of them go to each stage. The default flowers need jaxgan's `tensorflow` extra.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from jaxgan.experiments.papers import Numbers, Part, Row, Trial
 from matplotlib.figure import Figure
@@ -36,17 +34,16 @@ def bicubic(images: np.ndarray, height: int, width: int) -> np.ndarray:
 def measure(trial: Trial) -> Numbers:
     run, experiment, evaluation = trial.run, trial.experiment, trial.experiment.evaluation
     assert evaluation
-    reference = reference_for(experiment, evaluation.split, experiment.load_data())
-    scorer = replace(evaluation, count=None, reference_count=None).scorer(reference)
-    first = jaxgan.load(trial.path, checkpoint=min(int(experiment.snapshot_every or 0), run.step))
-    results = [bicubic(reference.labels, *run.data.shape[:2])]
-    results += [stage.sample(len(reference), label=reference.labels) for stage in (first, run)]
-    scores, shown = [scorer(images) for images in results], reference.some_rows(SHOWN)
+    scorer = evaluation.scorer(reference_for(experiment, evaluation.split, experiment.load_data()))
+    inputs, targets = scorer.reference.labels[scorer.rows], scorer.reference.examples[scorer.rows]
+    first = jaxgan.load(trial.path, checkpoint=max(run.step // 2, 1))
+    results = [bicubic(inputs, *run.data.shape[:2]), first.translate(inputs), run.translate(inputs)]
+    scores = [scorer(images) for images in results]
     return {
         "metrics": list(evaluation.metrics),
         "values": [[found[name].value for found in scores] for name in evaluation.metrics],
-        "against": f"{len(reference):,} pictures of {reference.name.rpartition(' ')[2]}",
-        "pictures": [images[shown] for images in (*results, reference.examples)],
+        "against": f"{len(inputs):,} pictures of {scorer.reference.name.rpartition(' ')[2]}",
+        "pictures": [images[:SHOWN] for images in (*results, targets)],
     }
 
 
@@ -65,7 +62,8 @@ def tabulate(numbers: Numbers) -> list[Row]:
 SMALL = (
     *("split=fit", "image_size=64", "crop=32", "batch_size=8", "steps=2000"),
     *("generator.network.blocks=1", "generator.network.width=16", "generator.network.growth=8"),
-    *("generator.optimizer.learning_rate=2e-3", "discriminator.network.width=8"),
+    *("generator.optimizer.learning_rate=1e-3", "generator.terms.perceptual.weight=0.005", "ema=0.98"),
+    *("discriminator.network.width=8", "discriminator.optimizer.learning_rate=1e-3"),
 )
 
 parts = {"flowers": Part("esrgan", measure, draw, tabulate, halves, defaults=SMALL)}
