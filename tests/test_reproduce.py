@@ -10,10 +10,12 @@ from jaxgan.experiments.papers import (
     Trial,
     closest,
     codes,
+    cyclegan,
     dcgan,
     goodfellow2014,
     mlp,
     modes,
+    pix2pix,
     quickdraw,
     small_data,
     stylegan2,
@@ -116,6 +118,9 @@ class Replay:
 
     def generate(self, z, label):
         return self.data.examples[z[:, 0].astype(int) % len(self.data)]
+
+    def translate(self, images, reverse=False):
+        return images - 51 if reverse else images + 102
 
     def discriminate(self, x):
         return x[:, 0]
@@ -235,6 +240,26 @@ def test_small_data_tells_copies_from_held_out_images(monkeypatch):
     numbers, values, _ = replayed(part, {})
     assert values[4:6] == pytest.approx([0, 0], abs=1e-3) and min(values[6:]) > 0.1
     np.testing.assert_array_equal(*numbers["pairs"][1])
+
+
+def test_translations_are_scored_against_their_targets_and_reconstructions_against_their_inputs():
+    np.save("a.npy", inputs := np.random.RandomState(0).randint(60, 100, (8, 12, 12, 3), "uint8"))
+    np.save("b.npy", inputs + 51)
+    images = ["data=b.npy", "inputs=a.npy", "image_size=12"]
+    numbers, values, _ = replayed(pix2pix.parts["losses"], {}, images=images)
+    assert numbers["pictures"].shape == (6, 5, 12, 12, 3) and values[:3] == pytest.approx([0.2] * 3)
+    assert replayed(cyclegan.parts["cycles"], {}, images=images)[1] == pytest.approx([0.2, 0.2])
+
+
+def test_the_papers_own_pix2pix_is_one_setting_away():
+    np.save("black.npy", np.zeros((2, 8, 8, 3), "uint8"))
+    for size, width, steps in ((8, 16, 8_000), (256, 64, 80_000)):
+        plans = reproduce._plan(
+            "", pix2pix.parts["losses"], ["data=black.npy", "inputs=black.npy", f"image_size={size}"]
+        )
+        both = plans["both"].loaded.experiment
+        assert (both.generator.network.width, both.steps) == (width, steps)
+        assert both.generator.optimizer.keywords["learning_rate"] == jaxgan.Ramp(2e-4, 0, steps // 2, steps // 2)
 
 
 def test_stylegan2_has_the_papers_widths_above_32_pixels_and_one_run_without_augmentation():

@@ -5,7 +5,7 @@ from operator import attrgetter
 import numpy as np
 from jaxgan.experiments.papers import Trial
 
-from jaxgan import Dataset, Experiment
+from jaxgan import Dataset, Experiment, Player
 from jaxgan.game.phases import PLAYERS
 from jaxgan.run.reference import HELD_OUT, reference_for
 
@@ -22,13 +22,14 @@ def scaled(base: Experiment, paper: Experiment, small: dict[str, int]) -> list[s
     own = {key: x for key, x in small.items() if is_small and attrgetter(key)(base) == attrgetter(key)(paper)}
     steps = own.get("steps", base.steps)
     for player in PLAYERS:
-        rate, usual = (
-            getattr(getattr(x, player).optimizer, "keywords", {}).get("learning_rate") for x in (base, paper)
-        )
-        if rate == usual:
+        if _rate(getattr(base, player)) == _rate(getattr(paper, player)):
             key = f"{player}.optimizer.learning_rate"
             own |= {f"{key}.delay": steps // 2, f"{key}.steps": steps - steps // 2}
     return [f"{key}={value}" for key, value in own.items()]
+
+
+def _rate(player: Player) -> object:
+    return getattr(player.optimizer, "keywords", {}).get("learning_rate")
 
 
 def held_out(trial: Trial) -> Dataset:
