@@ -80,14 +80,20 @@ def test_a_run_of_format_1_that_was_trained_in_its_folder_needs_no_trust(cli):
     assert jaxgan.load("run", checkpoint=5).step == 5
 
 
-@pytest.mark.parametrize("name", [*map(str, range(1, export.FORMAT + 1)), "1_derived"])
-def test_an_export_of_every_released_format_samples(name):
+@pytest.mark.parametrize("name", ["1", "2", "1_derived"])
+def test_an_export_of_an_earlier_format_samples(name):
     opened, images = (
         jaxgan.load(FORMATS / f"export{name}"),
         expected(name if "_" in name else f"export{name}")["images"],
     )
     assert opened.classes == (() if "_" in name else ("0", "1"))
     np.testing.assert_allclose(opened.sample(4), images.astype(int), atol=1)
+
+
+def test_an_export_of_the_present_format_translates_both_ways():
+    opened, then = jaxgan.load(FORMATS / f"export{export.FORMAT}"), expected(f"export{export.FORMAT}")
+    np.testing.assert_allclose(opened.translate(then["inputs"]), then["images"].astype(int), atol=1)
+    np.testing.assert_allclose(opened.translate(then["images"], reverse=True), then["reversed"].astype(int), atol=1)
 
 
 @pytest.mark.parametrize("name", ["2_vectors", "3_vectors"])
