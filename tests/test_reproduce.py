@@ -259,7 +259,7 @@ def test_the_papers_own_pix2pix_is_one_setting_away():
         )
         both = plans["both"].loaded.experiment
         assert (both.generator.network.width, both.steps) == (width, steps)
-        assert both.generator.optimizer.keywords["learning_rate"] == jaxgan.Ramp(2e-4, 0, steps // 2, steps // 2)
+        assert both.generator.optimizer.args == (jaxgan.Ramp(2e-4, 0, steps // 2, steps // 2), 0.5)
 
 
 def test_stylegan2_has_the_papers_widths_above_32_pixels_and_one_run_without_augmentation():

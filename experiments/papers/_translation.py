@@ -6,6 +6,7 @@ import numpy as np
 from jaxgan.experiments.papers import Trial
 
 from jaxgan import Dataset, Experiment, Player
+from jaxgan.config.settings import children
 from jaxgan.game.phases import PLAYERS
 from jaxgan.run.reference import HELD_OUT, reference_for
 
@@ -29,7 +30,8 @@ def scaled(base: Experiment, paper: Experiment, small: dict[str, int]) -> list[s
 
 
 def _rate(player: Player) -> object:
-    return getattr(player.optimizer, "keywords", {}).get("learning_rate")
+    setting = children(player.optimizer).get("learning_rate")
+    return setting and setting.value
 
 
 def held_out(trial: Trial) -> Dataset:
