@@ -9,6 +9,7 @@ rest add a perceptual and an adversarial loss, which give up some PSNR for sharp
 
 A snapshot at the end of the first stage keeps it, for `--checkpoint 10000`. `jaxgan reproduce esrgan` suits a CPU.
 The default is the source's length, at which this has not been run. The learning rates fall at its steps in any run.
+For another factor, set both `inputs.factor` and `generator.network.factor`.
 
 Departures:
 - The generator adds its output to a bicubic enlargement, so that even a short run improves on that.
