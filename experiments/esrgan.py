@@ -22,7 +22,6 @@ Departures:
 
 from dataclasses import dataclass
 
-import numpy as np
 import optax
 from jax import Array
 
@@ -59,7 +58,7 @@ class SuperResolution(Experiment):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.crop and self.image_size and self.crop > np.min(self.image_size):
+        if self.crop and (size := self._size()) and self.crop > min(size):
             object.__setattr__(self, "crop", None)
 
 
@@ -68,7 +67,7 @@ first_rate = optax.exponential_decay(2e-4, 200_000, 0.5, staircase=True)
 second_rate = optax.piecewise_constant_schedule(1e-4, dict.fromkeys((50_000, 100_000, 200_000, 300_000), 0.5))
 both_rates = optax.join_schedules([first_rate, second_rate], [PIXEL_STEPS])
 
-terms = {
+terms: dict = {
     "l1": Reconstruction(L1_WEIGHT / 2),  # since their pixels run from 0 to 1, and ours from -1
     "perceptual": Perceptual(0.05, EfficientNet(), ("stage1", "stage2", "stage3")),
 }
