@@ -93,7 +93,7 @@ def test_samples_come_with_their_conditions(run, cli):
     cli("sample", run.path, "--count", 2, "--label", "sketch.png", "--out", "two.png")
     expected = np.concatenate([sketches[[0, 0]], run.sample(2, label=sketches[0]).repeat(3, axis=3)], axis=2)
     np.testing.assert_array_equal(Image.open("two.png"), np.concatenate(expected))
-    assert Image.open(run.path / "samples/0000006.png").size == (40, 40)
+    assert Image.open(run.path / "samples/0000006.png").size == (48, 40)  # 40 triples of input, output and target
 
 
 def test_an_export_takes_conditions_and_holds_none(run, cli):

@@ -14,7 +14,6 @@ from PIL import Image
 
 from jaxgan.data import cache
 from jaxgan.data.convert import copy
-from jaxgan.data.folders import A_NAMES, B_NAMES, split_and_side
 from jaxgan.data.inputs import InputPictures
 from jaxgan.data.spec import DataSpec
 from jaxgan.errors import require
@@ -88,13 +87,10 @@ def _spec(run: TrainedGenerator, source: str, overrides: Sequence[str], reverse:
     if given.keys() & {"direction", "paired", "layout"}:
         return sided
     with sided.input_pictures() as inputs:
-        side = inputs.side.title
+        side = inputs.side
     # Training takes any two folders for the sides, but here they may be two albums, and a wide picture a panorama.
-    is_album = (
-        "the folder " in side and split_and_side(side.split("the folder ")[1])[1].lower() not in A_NAMES + B_NAMES
-    )
-    is_panorama = side.endswith("halves") and (derivation or trained.paired is False)
-    return apply(whole, overrides, {}) if is_album or is_panorama else sided
+    is_panorama = side.is_half and (derivation or trained.paired is False)
+    return apply(whole, overrides, {}) if side.is_guess or is_panorama else sided
 
 
 def _check_size_in_header(source: str, translator: Translator) -> None:
