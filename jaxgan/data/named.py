@@ -22,6 +22,7 @@ ADDRESSES = {
     "cifar10": "https://www.cs.toronto.edu/~kriz/",
     "quickdraw": "https://storage.googleapis.com/quickdraw_dataset/full/numpy_bitmap/",
     "inception": "https://github.com/toshas/torch-fidelity/releases/download/v0.2.0/",  # the weights for FID
+    "lpips": "https://raw.githubusercontent.com/richzhang/PerceptualSimilarity/master/lpips/weights/v0.1/",
 }
 SHA256 = {
     "mnist": {

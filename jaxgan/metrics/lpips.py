@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxgan.data import named
 from jaxgan.errors import require
 from jaxgan.metrics.extraction import batches, filled
 from jaxgan.metrics.paired import Comparer, PairedMetric
@@ -17,9 +16,6 @@ from jaxgan.pretrained.vgg import MIN_SIZE
 from jaxgan.pretrained.weights import Arrays, Weights, find_file, read_weights, standard_weights
 
 FILE, SHA256 = "vgg.pth", "a78928a0af1e5f0fcb1f3b9e8f8c3a2a5a3de244d830ad5c1feddc79b8432868"
-named.ADDRESSES.setdefault(
-    "lpips", "https://raw.githubusercontent.com/richzhang/PerceptualSimilarity/master/lpips/weights/v0.1/"
-)
 MAPS = ("relu1_2", "relu2_2", "relu3_3", "relu4_3", "relu5_3")
 MAX_BATCH, BATCH_PIXELS = 16, 2**17
 

@@ -107,7 +107,7 @@ def _shareable(run: Run) -> dict[str, Any]:
         if "<" in path or path not in values or (parent and parent not in shared):
             continue
         value, texts = values[path], re.findall(r'"(.*?)"', json.dumps(recorded))
-        if path == "data":
+        if path in ("data", "inputs") and (path == "data" or isinstance(value, str)):
             is_safe = isinstance(value, str) and (is_name(value) or bool(re.fullmatch(r"tfds:[\w:.*]+", value)))
         elif isinstance(value, str | PurePath | tuple | list | dict | set | frozenset):
             is_word = all(re.fullmatch(r"\w+", text) for text in texts) and not isinstance(value, PurePath)

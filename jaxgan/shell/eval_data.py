@@ -65,7 +65,7 @@ def read_reference(spec: DataSpec, samples: Summary, split: Splits, reading: dic
 def read_run_data(run: TrainedGenerator, against: Any, split: Splits, reading: dict[str, str]) -> Dataset:
     for key in reading:
         require(not key.startswith(("image_size", "source")), f"{key} does not apply to the samples of a run.")
-    spec = run.experiment if isinstance(run, Run) else _recorded_spec(run)
+    spec = run.experiment if isinstance(run, Run) else recorded_spec(run)
     if against is not None:
         return _read_for_run(run, spec, against, split, reading)
     require(not reading, f"{', '.join(reading)} would change the run's own data. Name that data with --against.")
@@ -116,7 +116,7 @@ def _one(split: Splits) -> str:
     return split or "train"
 
 
-def _recorded_spec(export: TrainedGenerator) -> DataSpec:
+def recorded_spec(export: TrainedGenerator) -> DataSpec:
     settings = {"data": export.data_path or ""} | export.settings
     recorded = {name: settings[name] for name in DATA_SETTINGS if name in settings}
     recorded.update({name: tuple(value) for name, value in recorded.items() if isinstance(value, list)})

@@ -51,11 +51,13 @@ def stored_experiment(folder: RunFolder, reference: Reference, trust: bool, over
     }
     # A file may make the data's path from its own, or from a working folder that is another now.
     settings = {name: config["settings"][name] for name in (*PACING, "snapshot_every") if name in config["settings"]}
-    if (data := _moved(config["data_path"], config, folder) or config["data_path"]) and "data" not in new:
-        given = config["settings"]["data"]
-        is_same = Path(given).expanduser().absolute() == Path(data) or not Path(data).exists()
-        settings["data"] = given if is_same else data
-        old.pop("data", None)
+    for name in ("data", "inputs"):
+        recorded = config.get(f"{name}_path")
+        if (data := _moved(recorded, config, folder) or recorded) and name not in new:
+            given = config["settings"][name]
+            is_same = Path(given).expanduser().absolute() == Path(data) or not Path(data).exists()
+            settings[name] = given if is_same else data
+            old.pop(name, None)
     return execute_stored(source, folder.path).load([f"{key}={text}" for key, text in (old | new).items()], **settings)
 
 

@@ -19,6 +19,7 @@ from jaxgan.config.fingerprint import Fingerprint
 from jaxgan.errors import Diverged, InputError, require
 from jaxgan.run.experiment import WATCHING
 from jaxgan.run.folder import DATA_SETTINGS, RunFolder, summarise
+from jaxgan.run.reference import reference_for
 from jaxgan.run.source import SourceCode
 from jaxgan.shell import bundled, stored_run
 from jaxgan.shell.api import code_of, fit
@@ -160,7 +161,7 @@ def _check(runs: list[_Planned], workdir: Path, allow_code_change: bool, trust: 
                         start.validate(experiment, dataset, folder)
                         check_split(experiment.batch_size, jax.device_count(), experiment.microbatches)
                         if experiment.evaluation and experiment.evaluation.split:
-                            experiment.reference(experiment.evaluation.split, dataset.summary)
+                            reference_for(experiment, experiment.evaluation.split, dataset)
             except InputError as error:
                 raise InputError(f"{run.label}: {error}") from error.__cause__
             start.check_is_not_the_data(experiment, workdir)

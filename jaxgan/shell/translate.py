@@ -21,7 +21,7 @@ from jaxgan.plots import pictures
 from jaxgan.sampling.generator import TrainedGenerator
 from jaxgan.sampling.run import Run
 from jaxgan.sampling.translator import Translator
-from jaxgan.shell.eval_data import _recorded_spec
+from jaxgan.shell.eval_data import recorded_spec
 from jaxgan.shell.overrides import apply, split
 from jaxgan.shell.sample import is_one_picture, kind_of_output, names_a_file, read_labels, save_each
 from jaxgan.system import files, outputs
@@ -69,7 +69,7 @@ def save_translations(
 
 def _spec(run: TrainedGenerator, source: str, overrides: Sequence[str], reverse: bool) -> DataSpec:
     """Reads the run's own data as training did. Other data is split only where it plainly has two sides."""
-    given, trained = split(overrides), run.experiment if isinstance(run, Run) else _recorded_spec(run)
+    given, trained = split(overrides), run.experiment if isinstance(run, Run) else recorded_spec(run)
     require("data" not in given, "INPUT is the data. Leave out data=.")
     whole = DataSpec(data=source)
     if is_one_picture(source) or run.sampler.is_steered:

@@ -181,14 +181,15 @@ def _write_metadata(
         "source": source.reference,
         "data": dataclasses.asdict(inference.data),
         "data_path": experiment.data_path,
+        "inputs_path": experiment.inputs_path,
         "environment": environment(),
         "sampling_batch": inference.batch_size,
         **history,
         "settings": {entry.path: entry.value for entry in describe(experiment)},
     }
     folder.write_config(config)
-    if experiment.data_path:
-        outputs.protect(Path(experiment.data_path))
+    for path in filter(None, (experiment.data_path, experiment.inputs_path)):
+        outputs.protect(Path(path))
 
 
 def _leave_finished(experiment: Experiment, folder: RunFolder, before: Config) -> None:
