@@ -8,11 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxgan.errors import require
-
-
-def no_latent(key: Array) -> Array:
-    """Returns an empty z, for a generator whose only input is its label."""
-    return jnp.zeros(0)
+from jaxgan.shard import no_latent as no_latent  # which the game needs, and it imports no latents
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxgan.augmentations import ADA, DiffAugment
 from jaxgan.config.schedules import Scalar, known_values
 from jaxgan.config.settings import Call
 from jaxgan.errors import InputError, check_integer, require
@@ -19,7 +18,7 @@ from jaxgan.game.adaptive import Adaptive
 from jaxgan.game.forward_pass import Forward, from_latent
 from jaxgan.game.phases import ADVERSARIAL, Alternating, Phase
 from jaxgan.game.state import State, Tree
-from jaxgan.latents import no_latent
+from jaxgan.shard import no_latent
 
 SIGNATURES = {"generator": ("z", "labels", "shape", "train"), "discriminator": ("x", "labels", "train")}
 
@@ -149,9 +148,9 @@ class Game:
 
     def augmented_label(self, key: Array, label: Array, probability: Array) -> Array:
         """Returns what it sees in place of a label that is an image. With its example's key, the two move alike."""
-        if isinstance(self.augment, ADA | DiffAugment) and not self.augment.recolour_labels:
-            return replace(self, augment=replace(self.augment, colour=0)).augmented(key, label, probability)
-        return self.augmented(key, label, probability)
+        augment: Any = self.augment
+        game = self if getattr(augment, "recolour_labels", True) else replace(self, augment=replace(augment, colour=0))
+        return game.augmented(key, label, probability)
 
 
 def check_takes(name: str, function: Any, *arguments: str) -> None:
