@@ -20,7 +20,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxgan import Batch, Call, Evaluation, Experiment, Pass, Player, Ramp, Record, Simultaneous, losses
+from jaxgan import Batch, Call, Evaluation, Experiment, InputError, Pass, Player, Ramp, Record, Simultaneous, losses
 from jaxgan.networks import PatchDiscriminator, ResNetGenerator
 
 
@@ -55,6 +55,9 @@ class Discriminators(nn.Module):
 
 def both_ways(generators: Generators, batch: Batch, z: Array, train: bool) -> Pass:
     """Translates each side, and back. Side A goes to the discriminators in the place of the labels."""
+    if batch.labels is None or batch.labels.shape[:-1] != batch.real.shape[:-1]:
+        raise InputError("CycleGAN needs conditional=True, and two sides of images that have one size.")
+    a, b = batch.labels, batch.real
 
     # Images are normalised apart, so several batches can share one pass over a generator's weights.
     def to_b(*batches: Array) -> list[Array]:
@@ -63,7 +66,6 @@ def both_ways(generators: Generators, batch: Batch, z: Array, train: bool) -> Pa
     def to_a(*batches: Array) -> list[Array]:
         return jnp.split(generators.reverse(jnp.concatenate(batches), a.shape[-1], train), len(batches))
 
-    b, a = batch
     if a.shape[-1] == b.shape[-1]:
         fake_b, same_b = to_b(a, b)
         fake_a, back_a, same_a = to_a(b, fake_b, a)
