@@ -23,7 +23,7 @@ from jaxgan.metrics import KID, L1, LPIPS, PSNR, SSIM, RawPixels, lpips
 from jaxgan.pretrained import VGG
 from jaxgan.run.reference import HELD_OUT
 from jaxgan.run.scores import scorer_for
-from jaxgan.shell.eval_data import _recorded_spec
+from jaxgan.shell.eval_data import recorded_spec
 
 EXPECTED = dict(np.load(references.PATH))
 RANDOM = np.random.RandomState(0)
@@ -137,7 +137,7 @@ def test_training_and_eval_score_each_held_out_pair_once(run, cli):
 def test_an_exports_derived_inputs_are_made_again_from_its_settings(run):
     entries = describe(replace(run.experiment, inputs=Noisy(3.0)))
     export = SimpleNamespace(data_path=None, settings={entry.path: entry.value for entry in entries})
-    assert _recorded_spec(export).inputs == Noisy(3.0)
+    assert recorded_spec(export).inputs == Noisy(3.0)
 
 
 def test_a_count_takes_random_pairs_and_keeps_them_together():
