@@ -17,7 +17,7 @@ import jax
 import optax
 from jax import Array
 
-from jaxgan import Call, DiffAugment, Evaluation, Experiment, HalfLife, Normal, Player, Simultaneous, losses
+from jaxgan import Adaptive, Call, DiffAugment, Evaluation, Experiment, HalfLife, Normal, Player, Simultaneous, losses
 from jaxgan.metrics import KID
 from jaxgan.networks import FeatureDiscriminator, ImageDiscriminator, SkipGenerator
 from jaxgan.pretrained import EfficientNet, ResNet
@@ -34,9 +34,13 @@ class Discriminator(FeatureDiscriminator):
 
 
 def convolutions(params: Any) -> Any:
-    """Has Muon take each transposed convolution's kernel as a matrix from its inputs to its outputs."""
-    matrix = optax.contrib.MuonDimensionNumbers(reduction_axis=(0, 1, 3), output_axis=2)
-    return jax.tree.map(lambda kernel: matrix if kernel.ndim == 4 else None, params)
+    """Has Muon take each convolution's kernel as a matrix from its inputs to its outputs."""
+
+    def axes(path: Any, kernel: Array) -> Any:
+        inputs, outputs = (3, 2) if "Transpose" in jax.tree_util.keystr(path) else (2, 3)
+        return optax.contrib.MuonDimensionNumbers((0, 1, inputs), outputs) if kernel.ndim == 4 else None
+
+    return jax.tree.map_with_path(axes, params)
 
 
 # Muon's orthogonal updates teach the generator more in few steps. Its other parameters get Adam.
@@ -61,6 +65,7 @@ experiment = Experiment(
     latent=Normal(64),
     updates=Simultaneous(),  # both gradients then share one pass through the backbone
     augment=DiffAugment(colour=0.5, cutout=0.3),
+    augment_probability=Adaptive(images=10_000, most=1.0),  # digits learn twice as slowly if it is always on
     ema=HalfLife(20_000, ramp=0.05),
     evaluation=Evaluation(features=ResNet(size=96), metrics={"kid": KID()}, count=500, reference_count=500),
     batch_size=16,

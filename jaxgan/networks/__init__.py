@@ -12,7 +12,7 @@ from jaxgan.networks.dense import DenseDiscriminator, DenseGenerator
 from jaxgan.networks.esrgan import RRDBGenerator, VGGDiscriminator
 from jaxgan.networks.fastgan import FastGANGenerator
 from jaxgan.networks.features import FeatureDiscriminator
-from jaxgan.networks.image import ImageDiscriminator, ImageGenerator, SkipGenerator
+from jaxgan.networks.image import ImageDiscriminator, ImageGenerator, SkipGenerator, SkipUNet
 from jaxgan.networks.labels import ConditionalBatchNorm, Projection, with_labels
 from jaxgan.networks.projected import ProjectedDiscriminator
 from jaxgan.networks.r3gan import R3GANDiscriminator, R3GANGenerator
@@ -45,6 +45,7 @@ __all__ = [
     "SNGANGenerator",
     "SelfAttention",
     "SkipGenerator",
+    "SkipUNet",
     "StyleGAN2Discriminator",
     "StyleGAN2Generator",
     "UNetGenerator",

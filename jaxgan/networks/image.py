@@ -6,6 +6,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxgan.convolution.resampling import BINOMIAL
@@ -76,6 +77,44 @@ class SkipGenerator(_ImageNetwork):
             image = jax.image.resize(image, (len(z), height, width, shape[2]), "bilinear")
             x = ConvTranspose(features, 4, 2, use_bias=False, kernel_init=_bilinear)(x)[:, :height, :width]
         return nn.tanh(image + x)
+
+
+class SkipUNet(_ImageNetwork):
+    """A light U-Net from an input image, which is its `labels`, to images (N, *shape) in (-1, 1). It does not read z.
+
+    Its decoder is built as `SkipGenerator` is. It also learns how much of the input to let through at each pixel, so
+    that it need not paint again what should stay. An input of another size is first resized.
+    """
+
+    width: int = 32
+    widest: int = 128
+    levels: int = 4
+
+    @nn.compact
+    def __call__(self, z: Array, labels: Any, shape: tuple[int, ...], train: bool) -> Array:
+        require(np.ndim(labels) == 4, "SkipUNet translates images. It needs data with an input side.")
+        require(self.levels > 0, "levels must be at least 1.")
+
+        def activated(x: Array) -> Array:
+            return nn.leaky_relu(nn.BatchNorm(not train, momentum=0.9)(x), 0.2)
+
+        maps = [jax.image.resize(labels, (len(labels), *shape[:2], labels.shape[3]), "cubic")]
+        for level in range(self.levels):
+            features = min(self.width * 2**level, self.widest)
+            maps.append(activated(Conv(features, 4, 2, "REFLECT", False, _NORMAL)(maps[-1])))
+        source, *skips, x = maps
+        outputs, image = shape[2] + 1, jnp.zeros(())  # the last channel is the gate
+        for skip in [*reversed(skips), None]:
+            _, height, width, features = (*source.shape[:3], outputs) if skip is None else skip.shape
+            image += nn.Dense(outputs, kernel_init=_NORMAL)(x)
+            image = jax.image.resize(image, (len(x), height, width, outputs), "bilinear")
+            x = ConvTranspose(features, 4, 2, use_bias=False, kernel_init=_bilinear)(x)[:, :height, :width]
+            if skip is not None:
+                x = activated(Noise()(x + skip))
+        painted, gate = jnp.split(image + x, [shape[2]], axis=-1)
+        if source.shape[3] != shape[2]:
+            source = source.mean(axis=-1, keepdims=True)
+        return nn.tanh(painted + nn.sigmoid(gate) * jnp.arctanh(source.clip(-0.98, 0.98)))
 
 
 def _bilinear(key: Array, shape: tuple[int, ...], dtype: Any = float) -> Array:
