@@ -1,4 +1,12 @@
-"""The one to start with for two sets of images that have no pairs, such as horses and zebras."""
+"""The one to start with for two sets of images that have no pairs, such as horses and zebras.
+
+Ours. It is `pix2pix_fast` with two terms that keep the input's scene, in the place of a target. With no cycle, it needs
+one generator and not two, so train another run with direction=BtoA for the way back.
+
+    jaxgan train cyclegan_fast data=~/horse2zebra image_size=64
+
+It changes textures and colours, and not shapes. At 64x64 on two CPU cores, expect stripes within five minutes.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,6 +18,7 @@ from jax import Array
 from jaxgan import Batch, Pass, Record
 from jaxgan.experiments import pix2pix_fast
 from jaxgan.metrics import KID
+from jaxgan.networks import SkipUNet
 from jaxgan.pretrained import EfficientNet
 
 
@@ -21,7 +30,10 @@ def unpaired(generator: nn.Module, batch: Batch, z: Array, train: bool) -> Pass:
 
 @dataclass(frozen=True)
 class PatchNCE:
-    """Each patch of a fake must tell its own patch of the input from the others, in a frozen network's maps."""
+    """Each patch of a fake must tell its own patch of the input from the others, in a frozen network's maps.
+
+    After Park et al. 2020, https://arxiv.org/abs/2007.15651, who take the generator's own maps and learnt heads.
+    """
 
     weight: float
     network: Callable[[Array], dict[str, Array]]
@@ -51,13 +63,13 @@ def change(record: Record, weight: float = 4.0) -> Array:
 
 
 paired = pix2pix_fast.experiment
-terms = {"patches": PatchNCE(0.2, EfficientNet(), ("stage2", "stage3")), "change": change}
+terms = {"patches": PatchNCE(0.15, EfficientNet(), ("stage2", "stage3")), "change": change}
 
 experiment = replace(
     paired,
     data="horse2zebra",
     paired=False,
-    generator=replace(paired.generator, terms=terms),
+    generator=replace(paired.generator, network=SkipUNet(levels=3), terms=terms),  # a deeper one pastes whole zebras
     forward=unpaired,
     evaluation=replace(paired.evaluation, metrics={"kid": KID()}),
 )
