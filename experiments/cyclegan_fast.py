@@ -56,14 +56,13 @@ def patches(x: Array) -> Array:
     return x / jnp.sqrt(jnp.sum(x**2, axis=-1, keepdims=True) + 1e-6)
 
 
-def change(record: Record, weight: float = 4.0) -> Array:
-    """The root favours strong changes in few places, and the square keeps a few images from taking all of them."""
-    distances = jnp.abs(record.fake - record.outputs["input"]).mean(axis=-1)
-    return weight * jnp.mean((jnp.sqrt(distances + 0.01) - 0.1).mean(axis=(1, 2)) ** 2)
+def change(record: Record, weight: float = 10.0) -> Array:
+    """Each image's L1 distance from its input. It is squared, or a few images would be painted over altogether."""
+    return weight * jnp.mean(jnp.abs(record.fake - record.outputs["input"]).mean(axis=(1, 2, 3)) ** 2)
 
 
 paired = pix2pix_fast.experiment
-terms = {"patches": PatchNCE(0.15, EfficientNet(), ("stage2", "stage3")), "change": change}
+terms = {"patches": PatchNCE(0.2, EfficientNet(), ("stage2", "stage3")), "change": change}
 
 experiment = replace(
     paired,
