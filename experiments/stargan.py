@@ -8,9 +8,11 @@ data's class folders, or its rows of attributes. With five, the networks have 8,
 
 A step is five updates of the critic and one of the generator, so these 40,000 are the code's 200,000 iterations.
 The scores compare translations with real pictures of all domains, so only the grids show whether the domain changes.
-Departures: classes are told by a sigmoid each, like attributes, where the paper takes a softmax for RaFD's; the
-rate falls at every step, not every 1,000 iterations; biases start at 0; the penalty draws on the same fakes as the
-loss, as in the code; and there is no mask vector for training on several data sets at once.
+
+Departures:
+- Classes are told by a sigmoid each, like attributes, where the paper takes a softmax for RaFD's.
+- The rate falls at every step, and not every 1,000 iterations. Biases start at 0.
+- There is no mask vector for training on several data sets at once.
 """
 
 import flax.linen as nn
@@ -26,6 +28,7 @@ from jaxgan import (
     Evaluation,
     Experiment,
     GradientPenalty,
+    InputError,
     Pass,
     Player,
     Ramp,
@@ -82,6 +85,8 @@ class Discriminator(nn.Module):
 
 def to_another_domain(generator: Generator, batch: Batch, z: Array, train: bool) -> Pass:
     """Translates each real to the domain of its neighbour in the shuffled batch, on whichever device, and back."""
+    if batch.labels is None or batch.labels.ndim != 2:
+        raise InputError("StarGAN needs conditional=True, and data with class folders or attributes.")
     shard = current_shard()
     domains = shard.own_rows(jnp.roll(shard.gather(batch.labels), 1, axis=0))
     fake = generator.translate(batch.real, domains, train)

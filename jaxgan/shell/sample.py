@@ -50,10 +50,9 @@ def save_samples(
     with outputs.output(path, "sample") if kind else nullcontext():
         if kind == ".png":
             examples = run.sample(count, seed, label, truncation)
+            labels = run.labels(count, seed, label) if run.sampler.takes_arrays else None
             if run.sampler.is_steered:  # each input stands left of its result
                 labels, columns = np.concatenate(list(run.sampler.originals(count, seed))), columns and 2 * columns
-            else:
-                labels = run.labels(count, seed, label) if run.sampler.takes_arrays else None
             pictures.save_png(pictures.picture(examples, labels, columns), path)
         elif kind == ".gif":
             frames = run.walk(count, seed, label, truncation)
