@@ -166,10 +166,12 @@ def check_labels_are_used(experiment: Experiment, dataset: Dataset, state: State
         return
     for player in PLAYERS:
         for name, term in getattr(experiment, player).terms.items():
-            require(
-                dataset.classes or not isinstance(term, Classification),
-                f"The {player}'s term {name} takes classes, and each label is {dataset.summary.condition}.",
-            )
+            if isinstance(term, Classification) and not dataset.classes:
+                require(
+                    term.attributes and dataset.labels.ndim == 2 and np.isin(dataset.labels, (-1, 0, 1)).all(),
+                    f"The {player}'s term {name} takes classes, and each label is {dataset.summary.condition}. "
+                    "With attributes=True it also takes rows in which 1 is a yes, and 0 or -1 is a no.",
+                )
             require(
                 dataset.paired or not isinstance(term, Reconstruction),
                 f"The {player}'s term {name} holds each fake to its own target, and the data has no pairs.",
