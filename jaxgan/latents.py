@@ -8,7 +8,6 @@ import numpy as np
 from jax import Array
 
 from jaxgan.errors import require
-from jaxgan.shard import no_latent as no_latent  # which the game needs, and it imports no latents
 
 
 @dataclass(frozen=True)

@@ -26,11 +26,6 @@ def keys_at(key: Array, indices: Array) -> Array:
     return jax.vmap(jax.random.fold_in, (None, 0))(key, indices)
 
 
-def no_latent(key: Array) -> Array:
-    """Returns an empty z, for a generator whose only input is its label."""
-    return jnp.zeros(0)
-
-
 @dataclass(frozen=True)
 class Shard:
     """The examples that one device works on at one time. `Shard()` is the whole batch.

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import flax.linen as nn
+import jax.numpy as jnp
 from jax import Array
 
 from jaxgan.errors import require
@@ -31,6 +32,11 @@ class Pass(NamedTuple):
 
 
 Forward = Callable[[Any, Batch, Array, bool], Pass]  # (the generator with its weights, batch, z, train)
+
+
+def no_latent(key: Array) -> Array:
+    """Draws the empty z of a game whose `latent` is None."""
+    return jnp.zeros(0)
 
 
 def from_latent(generator: nn.Module, batch: Batch, z: Array, train: bool) -> Pass:

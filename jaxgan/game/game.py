@@ -15,10 +15,9 @@ from jaxgan.config.schedules import Scalar, known_values
 from jaxgan.config.settings import Call
 from jaxgan.errors import InputError, check_integer, require
 from jaxgan.game.adaptive import Adaptive
-from jaxgan.game.forward_pass import Forward, from_latent
+from jaxgan.game.forward_pass import Forward, from_latent, no_latent
 from jaxgan.game.phases import ADVERSARIAL, Alternating, Phase
 from jaxgan.game.state import State, Tree
-from jaxgan.shard import no_latent
 
 SIGNATURES = {"generator": ("z", "labels", "shape", "train"), "discriminator": ("x", "labels", "train")}
 
@@ -74,7 +73,7 @@ class Game:
 
     Attributes:
         loss: (real logits, fake logits) -> (the generator's loss, the discriminator's).
-        latent: key -> one latent. Without it, or with None, z has the shape (N, 0).
+        latent: key -> one latent. With None, z has the shape (N, 0).
         forward: (generator, batch, z, train) -> the `Pass` that the discriminator compares.
         updates: steps done -> the next step's phases.
         ema: the decay, for each step, of an average of the generator's parameters.
@@ -91,7 +90,7 @@ class Game:
     generator: Player
     discriminator: Player
     loss: Callable[[Array, Array], Any]
-    latent: Callable[[Array], Array] = no_latent
+    latent: Callable[[Array], Array] | None = None
     forward: Forward = from_latent
     updates: Callable[[int], Sequence[Phase]] = field(default=Alternating())
     ema: Scalar | None = None
@@ -120,8 +119,6 @@ class Game:
             check_integer("crop, unless it is None,", self.crop, 1)
         check_integer("pool", self.pool, 0)
         require(not self.pool or self.microbatches == 1, "A pool takes whole batches. Set pool=0 or microbatches=1.")
-        if self.latent is None:
-            object.__setattr__(self, "latent", no_latent)
         for name, arguments in SIGNATURES.items():
             player = getattr(self, name)
             require(isinstance(player, Player), f"{name} is a Player(network, optimizer).")
@@ -130,7 +127,7 @@ class Game:
         if self.augment is not None:
             check_takes("augment", self.augment, "key", "example", "probability")
         check_takes("loss", self.loss, "real", "fake")
-        check_takes("latent", self.latent, "key")
+        check_takes("latent", self.latent or no_latent, "key")
         check_takes("forward", self.forward, "generator", "batch", "z", "train")
         check_takes("updates", self.updates, "step")
 

@@ -12,7 +12,7 @@ from jax import Array
 
 from jaxgan.game import checks
 from jaxgan.game.apply import BoundNetwork, Method, apply, named_method
-from jaxgan.game.forward_pass import Pass
+from jaxgan.game.forward_pass import Pass, no_latent
 from jaxgan.game.game import Game
 from jaxgan.game.phases import ADVERSARIAL, PLAYERS, Phase
 from jaxgan.game.record import Heads, Record
@@ -112,7 +112,7 @@ class Update(NamedTuple):
                 generator=generator,
                 discriminate=discriminate,
                 input_gradients=input_gradients,
-                latent=self.game.latent,
+                latent=self.game.latent or no_latent,
                 params=getattr(self.state, self.player).params,
                 step=self.state.step,
                 key=key,

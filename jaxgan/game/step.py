@@ -14,7 +14,7 @@ from jaxgan.config.settings import at_step, build, has_schedule
 from jaxgan.errors import require
 from jaxgan.game import checks
 from jaxgan.game.apply import initialize
-from jaxgan.game.forward_pass import Pass, from_latent, run_whole_generator
+from jaxgan.game.forward_pass import Pass, from_latent, no_latent, run_whole_generator
 from jaxgan.game.framing import framed
 from jaxgan.game.game import Game, Player
 from jaxgan.game.objective import Inputs, Outcome, Update, objective
@@ -84,7 +84,7 @@ def train_step(
 
 def draw_inputs(game: Game, batch: Batch, key: Array, shard: Shard) -> Inputs:
     """Draws the latents, and any crops and flips of the images."""
-    z = jax.vmap(game.latent)(shard.keys(fold_in(key, "z"), len(batch.real)))
+    z = jax.vmap(game.latent or no_latent)(shard.keys(fold_in(key, "z"), len(batch.real)))
     return Inputs(framed(game, batch, key, shard), z, fold_in(key, "noise"))
 
 
@@ -171,7 +171,7 @@ def initial_state(unbuilt: Game, batch: Batch, seed: int | Array, mean: Array | 
 def initial_generator(game: Game, batch: Batch, key: Array) -> tuple[Pass, Weights]:
     """Returns a forward pass, and the generator's first weights."""
     network, latent, forward = build((game.generator.network, game.latent, game.forward), jnp.int32(0), len(batch.real))
-    z = jax.vmap(latent)(Shard().keys(key, len(batch.real)))
+    z = jax.vmap(latent or no_latent)(Shard().keys(key, len(batch.real)))
     require(
         z.size or batch.labels is not None or forward is not from_latent,
         "The generator has no input. Give the experiment a latent, such as Normal(64), or set conditional=True.",

@@ -19,9 +19,8 @@ from jaxgan.data.order import stream_rows
 from jaxgan.errors import InputError
 from jaxgan.game.apply import apply, initialize, named_method
 from jaxgan.game.checks import has_batch_norm
-from jaxgan.game.forward_pass import Forward, Pass, from_latent
+from jaxgan.game.forward_pass import Forward, Pass, from_latent, no_latent
 from jaxgan.game.state import Batch, State, Tree, Weights
-from jaxgan.latents import no_latent
 from jaxgan.run.checkpoints import Arrays, flatten_paths, under, unflatten
 from jaxgan.run.experiment import Experiment
 from jaxgan.run.reference import takes_images
@@ -97,16 +96,16 @@ class Inference:
 
     def __init__(self, experiment: Experiment, data: Summary, batch_size: int, rows: DataRows) -> None:
         self.data, self.batch_size, self.rows, self._experiment = data, batch_size, rows, experiment
-        self.network, self._latent = build(experiment.generator.network), build(experiment.latent)
+        self.network, self._latent = build(experiment.generator.network), build(experiment.latent or no_latent)
         self.has_mapping = callable(getattr(self.network, "num_styles", None))
         self.can_truncate = self.has_mapping or hasattr(self._latent, "truncate")
         self._is_conditional = experiment.is_conditional(data)
         self._draw, self._generate = Looped(self.inputs), Looped(self.examples)
         has_images = takes_images(data, self._is_conditional)
         can_steer = self._is_conditional and data.is_images and callable(getattr(self.network, "translate", None))
-        self._is_steered = can_steer and not has_images and experiment.latent is no_latent
+        self._is_steered = can_steer and not has_images and experiment.latent is None
         self.translates = has_images or self._is_steered
-        self.only_translates = self.translates and experiment.latent is no_latent
+        self.only_translates = self.translates and experiment.latent is None
         self.can_reverse = has_images and callable(getattr(self.network, "reverse", None))
         self._translate, self._reverse = Looped(self.translated), Looped(self.reversed)
         self._forward = _steered if self._is_steered else from_latent

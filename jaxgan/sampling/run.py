@@ -22,7 +22,6 @@ from jaxgan.game.checks import as_heads
 from jaxgan.game.forward_pass import from_latent
 from jaxgan.game.state import Batch, State, Weights
 from jaxgan.game.step import initial_discriminator, initial_generator
-from jaxgan.latents import no_latent
 from jaxgan.pretrained import frozen
 from jaxgan.run import frozen_weights, logs
 from jaxgan.run.checkpoints import Checkpoint, under, unflatten
@@ -191,7 +190,7 @@ class Run(TrainedGenerator):
 
     def check_can_project(self) -> None:
         require(self.data.is_images, f"{self.path} makes {self.data.kind}, and only pictures can be projected.")
-        require(self.experiment.latent is not no_latent, f"{self.path} has no latent to find.")
+        require(self.experiment.latent is not None, f"{self.path} has no latent to find.")
 
     def generate(self, z: np.ndarray, label: Any = None, noise: np.ndarray | None = None) -> np.ndarray:
         """Returns the samples of these latents, with the `noise` that `project` found, if that is given.
