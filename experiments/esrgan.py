@@ -53,15 +53,6 @@ def loss(real: Array, fake: Array, weight: float = 0.005) -> tuple[Array, dict[s
     return weight * generator / 2, {side: part / 2 for side, part in discriminator.items()}
 
 
-class SuperResolution(Experiment):
-    """Pictures that `image_size` makes smaller than `crop` are trained on whole."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.crop and (size := self._size()) and self.crop > min(size):
-            object.__setattr__(self, "crop", None)
-
-
 # Each schedule counts its own player's updates, so the discriminator's starts with the second stage.
 first_rate = optax.exponential_decay(2e-4, 200_000, 0.5, staircase=True)
 second_rate = optax.piecewise_constant_schedule(1e-4, dict.fromkeys((50_000, 100_000, 200_000, 300_000), 0.5))
@@ -72,7 +63,7 @@ terms: dict = {
     "perceptual": Perceptual(0.05, EfficientNet(), ("stage1", "stage2", "stage3")),
 }
 
-experiment = SuperResolution(
+experiment = Experiment(
     data="tfds:tf_flowers",
     inputs=Smaller(4),
     conditional=True,

@@ -12,7 +12,6 @@ from jaxgan.experiments.papers.esrgan import bicubic
 
 from jaxgan import InputError, Perceptual
 from jaxgan.networks import RRDBGenerator, VGGDiscriminator
-from jaxgan.shell.overrides import apply
 
 
 def test_the_networks_have_the_sources_parameters_at_any_size():
@@ -50,4 +49,3 @@ def test_the_first_stage_is_l1_alone_and_the_second_has_the_sources_weights():
     assert (first[0].scale * l1, l1) == pytest.approx((1, 0.01))
     generator, discriminator = esrgan.loss(jnp.zeros(2), jnp.zeros(2))
     assert (generator, sum(discriminator.values())) == pytest.approx((0.005 * np.log(2), np.log(2)))
-    assert [apply(esrgan.experiment, [f"image_size={size}"], {}).crop for size in ("64x256", 128)] == [None, 128]

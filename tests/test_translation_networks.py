@@ -107,11 +107,16 @@ def test_unpaired_sides_move_apart():
 
 @pytest.mark.parametrize(
     ("sizes", "crop", "message"),
-    [((8, 8), 9, "larger than the images"), ((8, 2), 6, "a multiple of"), ((8, 3), 8, "by a whole factor")],
+    [((8, 2), 6, "a multiple of"), ((8, 3), 8, "by a whole factor")],
 )
 def test_a_crop_that_cannot_be_cut_is_refused(sizes, crop, message):
     with pytest.raises(jaxgan.InputError, match=message):
         moved(jaxgan.Batch(*map(places, sizes)), crop=crop)
+
+
+def test_a_crop_takes_as_much_as_there_is():
+    batch = jaxgan.Batch(places(16)[:, :8], places(4)[:, :2])
+    assert [x.shape[1:3] for x in jax.eval_shape(partial(moved, crop=12), batch)] == [(8, 12), (2, 3)]
 
 
 def test_a_pool_fills_then_swaps_half_and_is_the_same_on_any_number_of_devices():

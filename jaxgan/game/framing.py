@@ -36,20 +36,16 @@ def framed(game: Game, batch: Batch, key: Array, shard: Shard) -> Batch:
 def _grid_and_window(crop: int | None, batch: Batch) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """Returns the size of the smallest image in an example, and that of its crop. All are cut along its pixels."""
     sizes = [x.shape[1:3] for x in jax.tree.leaves(batch) if x.ndim == 4]
-    (height, width), grid = sizes[0], min(sizes)
+    grid = min(sizes)
     require(
         all(size == tuple(size[0] // grid[0] * side for side in grid) for size in sizes),
         f"crop and jitter take images whose sizes differ by a whole factor, not {' and '.join(map(str, sizes))}.",
     )
     if crop is None:
         return grid, grid
-    require(
-        crop <= min(height, width),
-        f"crop={crop} is larger than the images, which are {height}x{width}. Lower it, or raise image_size.",
-    )
-    factor = height // grid[0]
+    factor = sizes[0][0] // grid[0]
     require(crop % factor == 0, f"The inputs are {factor} times smaller, so crop must be a multiple of that: {crop}.")
-    return grid, (crop // factor, crop // factor)
+    return grid, tuple(min(crop // factor, side) for side in grid)
 
 
 def _cut(jitter: float, grid: tuple[int, ...], window: tuple[int, ...], key: Array, image: Array) -> Array:

@@ -80,7 +80,7 @@ class Game:
         precision: the type of the layers' arithmetic. The state is always float32.
         microbatches: each gradient is accumulated over so many parts of the batch.
         jitter: enlarges the reals by this share, such as 286 / 256 - 1, and cuts them back at a random place.
-        crop: trains on a random square of each real, with this side.
+        crop: trains on a random square of each real, with this side, or as much of it as there is.
         flip: mirrors half of the reals, so the generator learns mirrored ones too.
         paired: unless it is False, those three move a label that is an image as they move its example.
         pool: keeps so many old fakes with their labels, and half of the discriminator's fakes come from there.
