@@ -2,7 +2,8 @@
 
 Source: Wang et al. 2018, https://arxiv.org/abs/1809.00219, with the settings of BasicSR. The inputs are made by
 shrinking the data. The first `updates.pixel_steps` steps minimise the L1 distance alone, which gives the best PSNR. The
-rest add a perceptual and an adversarial loss, which give up some PSNR for sharpness.
+rest add a perceptual and an adversarial loss, which give up some PSNR for sharpness. A shorter run has no second
+stage unless you lower `updates.pixel_steps` too.
 
     jaxgan train esrgan data=~/photos split=fit
     jaxgan train esrgan data=~/photos split=fit steps=20000 updates.pixel_steps=10000 snapshot_every=10000

@@ -1,5 +1,6 @@
 """ESRGAN's networks, its two stages, and the perceptual term."""
 
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
@@ -12,6 +13,7 @@ from jaxgan.experiments.papers.esrgan import bicubic
 
 from jaxgan import InputError, Perceptual
 from jaxgan.networks import RRDBGenerator, VGGDiscriminator
+from jaxgan.training import checks
 
 
 def test_the_networks_have_the_sources_parameters_at_any_size():
@@ -49,3 +51,10 @@ def test_the_first_stage_is_l1_alone_and_the_second_has_the_sources_weights():
     assert (first[0].scale * l1, l1) == pytest.approx((1, 0.01))
     generator, discriminator = esrgan.loss(jnp.zeros(2), jnp.zeros(2))
     assert (generator, sum(discriminator.values())) == pytest.approx((0.005 * np.log(2), np.log(2)))
+
+
+@pytest.mark.parametrize(("steps", "is_said"), [(2_000, True), (1_000_001, False)])
+def test_a_run_that_ends_in_the_first_stage_is_allowed_and_told_so(steps, is_said, capsys):
+    checks.check_terms_are_used(experiment := replace(esrgan.experiment, steps=steps))
+    checks.mention_late_players(experiment)
+    assert ("pixel_steps=1000000) first trains the discriminator" in capsys.readouterr().err) == is_said

@@ -1,9 +1,9 @@
 """Experiments that would train to the end, and not learn what they say. They are refused before the first step."""
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any
 
 import jax
@@ -41,6 +41,7 @@ def check_settings(experiment: Experiment) -> None:
     check_game(experiment)
     build((experiment.generator.network, experiment.latent, experiment.pixels))  # sampling has no step for a schedule
     check_terms_are_used(experiment)
+    mention_late_players(experiment)
     check_rates(experiment)
 
 
@@ -48,13 +49,29 @@ def check_terms_are_used(experiment: Experiment) -> None:
     """Refuses a term that no phase names, which would be ignored without a word."""
     unused = {(player, term) for player in PLAYERS for term in getattr(experiment, player).logged}
     updates = build(experiment.updates)
-    for step in range(max(experiment.steps, 100_000)):  # a short trial need not reach a term that starts late
+    # A short trial need not reach a term that starts late.
+    for step in chain(_LATER.tolist(), range(max(experiment.steps, 100_000))):
         for phase in updates(step):
             unused = {pair for pair in unused if not phase.uses(*pair)}
         if not unused:
             return
     player, term = min(unused)
     raise InputError(f"No phase of `updates` uses the {player}'s term {term}. Name it in one, or remove it.")
+
+
+def mention_late_players(experiment: Experiment) -> None:
+    """Warns of a run that ends within a first stage, in which one player trains alone."""
+    updates = build(experiment.updates)
+
+    def trains(player: str, steps: Iterable[int]) -> bool:
+        return any(player in phase.players for step in steps for phase in updates(step))
+
+    for player in PLAYERS:
+        if trains(player, _LATER.tolist()) and not trains(player, reversed(range(experiment.steps))):
+            warn(
+                f"The run ends at steps={experiment.steps}, before updates={experiment.updates} first trains the "
+                f"{player}. For that, raise steps, or shorten the first stage."
+            )
 
 
 def check_rates(experiment: Experiment) -> None:
