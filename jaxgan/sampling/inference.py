@@ -20,6 +20,7 @@ from jaxgan.errors import InputError
 from jaxgan.game.apply import apply, initialize, named_method
 from jaxgan.game.checks import has_batch_norm
 from jaxgan.game.forward_pass import Forward, Pass, from_latent, no_latent
+from jaxgan.game.framing import framed
 from jaxgan.game.state import Batch, State, Tree, Weights
 from jaxgan.run.checkpoints import Arrays, flatten_paths, under, unflatten
 from jaxgan.run.experiment import Experiment
@@ -291,6 +292,8 @@ class Inference:
     def _shapes(self) -> Weights:
         def weights() -> Weights:
             batch, z = self._experiment.blank_batch(self.data, CHUNK), self._blank_inputs()[0]
+            if self._experiment.crop:  # a network may take its depth from the size that it is made at
+                batch = framed(self._experiment, batch, jax.random.key(0), Shard())
             return initialize(self.network, jax.random.key(0), batch, z, method=self._forward)[1]
 
         return jax.eval_shape(weights)

@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax.errors import ScopeCollectionNotFound, ScopeParamNotFoundError, ScopeParamShapeError
 from jax import Array
 from jax.extend.core import Literal
 
@@ -126,9 +127,15 @@ def _rates(experiment: Experiment, player: str, steps: Any) -> np.ndarray:
 
 def check_traced(experiment: Experiment, dataset: Dataset, inference: Inference, state: State, is_new: bool) -> None:
     """Runs the checks that trace the networks. The state's shapes are enough."""
-    inference.check()
-    if experiment.crop:
-        check_crops_fit_whole_images(experiment, inference, state)
+    try:
+        inference.check()
+    except (ScopeParamNotFoundError, ScopeParamShapeError, ScopeCollectionNotFound):
+        require(
+            not experiment.crop,
+            f"With crop={experiment.crop}, the generator has other weights than for the whole images that it samples.\n"
+            "Use one that takes any size, or set crop=None.",
+        )
+        raise
     if experiment.microbatches > 1 and has_batch_norm([state.generator, state.discriminator]):
         size = experiment.batch_size // experiment.microbatches
         warn(f"Batch normalisation sees one microbatch at a time, of {size} examples.")
@@ -161,16 +168,6 @@ def check_everything_is_trained(experiment: Experiment, data: Summary, state: St
             "it would never learn.\nMost losses give the generator nothing from the real side. Add a term, or use a "
             "loss on both sides.",
         )
-
-
-def check_crops_fit_whole_images(experiment: Experiment, inference: Inference, state: State) -> None:
-    try:
-        inference.restored(flatten_paths(state.generator.weights))
-    except InputError:
-        raise InputError(
-            f"With crop={experiment.crop}, the generator has other weights than for the whole images that it samples.\n"
-            "Give it a fixed size, such as a U-Net's generator.network.levels, or set crop=None."
-        ) from None
 
 
 def check_labels_are_used(experiment: Experiment, dataset: Dataset, state: State) -> None:
