@@ -53,8 +53,9 @@ def test_the_first_stage_is_l1_alone_and_the_second_has_the_sources_weights():
     assert (generator, sum(discriminator.values())) == pytest.approx((0.005 * np.log(2), np.log(2)))
 
 
-@pytest.mark.parametrize(("steps", "is_said"), [(2_000, True), (1_000_001, False)])
-def test_a_run_that_ends_in_the_first_stage_is_allowed_and_told_so(steps, is_said, capsys):
-    checks.check_terms_are_used(experiment := replace(esrgan.experiment, steps=steps))
-    checks.mention_late_players(experiment)
-    assert ("pixel_steps=1000000) first trains the discriminator" in capsys.readouterr().err) == is_said
+def test_a_run_that_ends_in_the_first_stage_is_allowed_and_told_so(capsys):
+    checks.mention_late_players(esrgan.experiment)
+    assert not capsys.readouterr().err
+    checks.check_terms_are_used(short := replace(esrgan.experiment, steps=2_000))
+    checks.mention_late_players(short)
+    assert "pixel_steps=1000000) first trains the discriminator" in capsys.readouterr().err

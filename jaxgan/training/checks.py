@@ -51,7 +51,7 @@ def check_terms_are_used(experiment: Experiment) -> None:
     unused = {(player, term) for player in PLAYERS for term in getattr(experiment, player).logged}
     updates = build(experiment.updates)
     # A short trial need not reach a term that starts late.
-    for step in chain(_LATER.tolist(), range(max(experiment.steps, 100_000))):
+    for step in chain(range(100_000), _LATER.tolist(), range(100_000, experiment.steps)):
         for phase in updates(step):
             unused = {pair for pair in unused if not phase.uses(*pair)}
         if not unused:
@@ -68,7 +68,7 @@ def mention_late_players(experiment: Experiment) -> None:
         return any(player in phase.players for step in steps for phase in updates(step))
 
     for player in PLAYERS:
-        if trains(player, _LATER.tolist()) and not trains(player, reversed(range(experiment.steps))):
+        if not trains(player, reversed(range(experiment.steps))) and trains(player, _LATER.tolist()):
             warn(
                 f"The run ends at steps={experiment.steps}, before updates={experiment.updates} first trains the "
                 f"{player}. For that, raise steps, or shorten the first stage."
