@@ -41,6 +41,19 @@ def inputs_of(channels=None, **settings):
         return dict(found)
 
 
+def test_a_grey_map_gains_no_classes_and_a_drawing_keeps_its_lines():
+    classes, drawing = np.uint8([3, 7, 200])[A[0] % 3], np.full_like(A[0], 255)
+    drawing[:, 0] = 0
+    save("set/A/{}.png", [classes, drawing])
+    save("set/B/{}.png", B[:2])
+    settings = {"data": "set", "direction": "AtoB", "image_size": 4}
+    small = DataSpec(**settings).load().labels
+    np.testing.assert_array_equal(small[0], classes[1::2, 1::2])
+    assert small[1, :, 0].max() < 200
+    np.testing.assert_array_equal(list(inputs_of(**settings).values()), small)
+    np.testing.assert_array_equal(DataSpec(**settings | {"direction": "BtoA"}).load().examples, small)
+
+
 @pytest.mark.parametrize(
     ("a", "b"),
     [

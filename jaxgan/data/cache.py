@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxgan.system import files
 
-VERSION = 4  # raise it when the same files would decode to other pixels or labels
+VERSION = 5  # raise it when the same files would decode to other pixels or labels
 Facts = dict[str, Any]  # all of a data set but its examples: an array of "labels", and the rest as JSON holds it
 
 

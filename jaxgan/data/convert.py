@@ -34,11 +34,16 @@ class Converted(NamedTuple):
 
 
 def convert(
-    pictures: Pictures, size: Size | None, channels: int | None, file: IO[bytes], without: Collection[int] = ()
+    pictures: Pictures,
+    size: Size | None,
+    channels: int | None,
+    file: IO[bytes],
+    without: Collection[int] = (),
+    maps: bool = False,
 ) -> Converted:
     """Decodes into `file`. What is not given is chosen: a size from a survey, and one channel if all are grey.
 
-    The rows in `without` are left out, as are those that cannot be read.
+    The rows in `without` are left out, as are those that cannot be read. `maps` is as in `decode_all`.
     """
     notes, count = [], len(pictures.order)
     seen = survey(pictures).values()
@@ -51,7 +56,7 @@ def convert(
     )
 
     unreadable, originals, length = {}, {}, math.prod(shape)
-    decoded = _decoded(pictures, pictures.order, size)
+    decoded = _decoded(pictures, pictures.order, size, maps)
     for row, found in progress(decoded, "Decoding", count):
         if isinstance(found, str):
             unreadable[row] = found
@@ -59,7 +64,7 @@ def convert(
         originals[row] = found.original
         if len(found.pixels) > length and channels is None:  # the survey saw only grey ones
             decoded.close()
-            return convert(pictures, None if is_chosen else size, 3, file, without)
+            return convert(pictures, None if is_chosen else size, 3, file, without, maps)
         _write(file, row * length, with_channels(found.pixels, size, shape[2]))
     resized = sum(original != size for original in originals.values())
     if resized and is_chosen:
@@ -96,7 +101,9 @@ def choose_size(sizes: list[Size]) -> Size:
     return side, side
 
 
-def _decoded(pictures: Pictures, rows: Sequence[int], size: Size) -> Generator[tuple[int, Decoded | str], None, None]:
+def _decoded(
+    pictures: Pictures, rows: Sequence[int], size: Size, maps: bool = False
+) -> Generator[tuple[int, Decoded | str], None, None]:
     import joblib
 
     # Processes, since small images spend their time in Python. joblib's do not run the user's script again.
@@ -106,7 +113,7 @@ def _decoded(pictures: Pictures, rows: Sequence[int], size: Size) -> Generator[t
     parallel = joblib.Parallel(workers, return_as="generator", batch_size=1, max_nbytes=None, **options)
     batches = takewhile(lambda _: is_wanted, _batches(map(pictures.read, rows), most))
     is_wanted = True
-    results = parallel(joblib.delayed(decode_all)(batch, size) for batch in batches)
+    results = parallel(joblib.delayed(decode_all)(batch, size, maps) for batch in batches)
     try:
         yield from zip(rows, (found for batch in results for found in batch), strict=True)
     except GeneratorExit:

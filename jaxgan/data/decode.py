@@ -19,6 +19,7 @@ from jaxgan.errors import require
 
 MAX_PIXELS = 500_000_000
 BACKGROUND = "white"
+MAX_SEGMENTS = 64  # a grey image with no more values than this is taken for a segmentation map
 _STRIP_PIXELS = 2**22
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF", "JPEG2000", "TGA")  # none starts a program
 SUFFIXES = (
@@ -38,10 +39,13 @@ class Decoded(NamedTuple):
     original: Size
 
 
-def decode_all(pictures: Sequence[Picture], size: Size | None) -> list[Decoded | str]:
-    """Decodes each picture at this size, or at its own. One that cannot be read gives the reason in its place."""
+def decode_all(pictures: Sequence[Picture], size: Size | None, maps: bool = False) -> list[Decoded | str]:
+    """Decodes each picture at this size, or at its own. One that cannot be read gives the reason in its place.
+
+    With `maps`, one that looks like a segmentation map is resized without blending, which would invent classes.
+    """
     results: list[Decoded | str] = []
-    decoder = _Decoder(size)
+    decoder = _Decoder(size, maps)
     with _pixel_limit():
         for picture in pictures:
             try:
@@ -59,9 +63,9 @@ def decode_all(pictures: Sequence[Picture], size: Size | None) -> list[Decoded |
     return results
 
 
-def decode_one(picture: Picture, size: Size | None = None) -> np.ndarray | str:
+def decode_one(picture: Picture, size: Size | None = None, maps: bool = False) -> np.ndarray | str:
     """Returns uint8 HWC pixels, with one channel if the picture is grey; or the reason why it cannot be read."""
-    (found,) = decode_all([picture], size)
+    (found,) = decode_all([picture], size, maps)
     if isinstance(found, str):
         return found
     return np.frombuffer(found.pixels, np.uint8).reshape(*(size or found.original), -1)
@@ -104,8 +108,8 @@ def _pixel_limit() -> Iterator[None]:
 
 
 class _Decoder:
-    def __init__(self, size: Size | None) -> None:
-        self._size = size
+    def __init__(self, size: Size | None, maps: bool) -> None:
+        self._size, self._maps = size, maps
         self._last_header: tuple[bytes, str] | None = None  # and mode, of a JPEG that needed no conversion
 
     def decode(self, picture: Picture) -> Decoded:
@@ -113,14 +117,14 @@ class _Decoder:
         if isinstance(picture, np.ndarray):
             picture = as_image(picture)
         if isinstance(picture, Image.Image):
-            return _crop_and_resize(picture, self._size, picture.size, is_right)
+            return _crop_and_resize(picture, self._size, picture.size, self._maps, is_right)
         if isinstance(picture, str):
             with open(picture, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs as much as the read)
                 picture = file.read()
         require(picture, "the file is empty")
         if self._size is None or is_right is not None:  # a JPEG that its decoder reduced would bleed over the seam
             image = Image.open(io.BytesIO(picture), formats=_FORMATS)
-            return _crop_and_resize(image, self._size, image.size, is_right)
+            return _crop_and_resize(image, self._size, image.size, self._maps, is_right)
         if self._last_header and picture.startswith(self._last_header[0]):
             # Most of a small JPEG's time goes to parsing its header, which the files of one set often share.
             mode = self._last_header[1]
@@ -131,11 +135,11 @@ class _Decoder:
             self._last_header = picture[: stream.tell()], image.mode
         # JPEG decodes a reduced image far faster. Enough is left for the filter to do the last of the work.
         image.draft(None, (3 * max(self._size),) * 2)
-        return _crop_and_resize(image, self._size, original)
+        return _crop_and_resize(image, self._size, original, self._maps and image.format != "JPEG")
 
 
 def _crop_and_resize(
-    image: Image.Image, size: Size | None, original: tuple[int, int], is_right: bool | None = None
+    image: Image.Image, size: Size | None, original: tuple[int, int], maps: bool, is_right: bool | None = None
 ) -> Decoded:
     """Turns the image upright, takes a half if asked, crops its centre to the shape of `size`, and resizes it."""
     width, height = original
@@ -156,7 +160,20 @@ def _crop_and_resize(
     scale = min(image.height / size[0], image.width / size[1])
     kept = max(round(size[1] * scale), 1), max(round(size[0] * scale), 1)
     left, top = (image.width - kept[0]) // 2, (image.height - kept[1]) // 2
-    return Decoded(_pixels(_resized(image, (left, top, left + kept[0], top + kept[1]), size)), (height, width))
+    box = left, top, left + kept[0], top + kept[1]
+    if maps and _is_a_map(image):
+        image = _opaque_srgb(image.resize(size[::-1], Image.Resampling.NEAREST, box))
+    else:
+        image = _resized(image, box, size)
+    return Decoded(_pixels(image), (height, width))
+
+
+def _is_a_map(image: Image.Image) -> bool:
+    """Says whether it has a few greys. Black and white alone are blended, or a drawing would lose its thin lines."""
+    if not image.getcolors(MAX_SEGMENTS):
+        return False
+    pixels = _pixels(_opaque_srgb(image))
+    return len(pixels) == image.width * image.height and not set(pixels) <= {0, 255}
 
 
 def _resized(image: Image.Image, box: tuple[int, int, int, int], size: Size) -> Image.Image:

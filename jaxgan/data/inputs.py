@@ -35,7 +35,7 @@ class InputPictures:
     def __iter__(self) -> Iterator[tuple[str, np.ndarray]]:
         is_empty = True
         for row, name in enumerate(self.names):
-            image = decode_one(self.side.pictures.read(row), self.size)
+            image = decode_one(self.side.pictures.read(row), self.size, maps=not self.derivation)
             if isinstance(image, str):
                 cause = f"{self.side.pictures.name(row)} cannot be read ({image})."
                 if not self.skip_unreadable:

@@ -7,11 +7,11 @@ import numpy as np
 from jaxgan.data import cache
 from jaxgan.data.convert import Converted, convert
 from jaxgan.data.dataset import are_images, blocks
+from jaxgan.data.decode import MAX_SEGMENTS
 from jaxgan.data.source import Pictures
 from jaxgan.errors import require
 
 _MAX_NUMBERED_CLASSES = 100_000
-_MAX_SEGMENTS = 64  # a grey image with no more values than this is taken for a segmentation map
 
 
 def as_classes(labels: np.ndarray, classes: Sequence[str]) -> tuple[np.ndarray, Sequence[str]] | None:
@@ -67,7 +67,7 @@ def _resized(labels: np.ndarray, examples: Converted) -> np.ndarray:
     require(shares[0] == shares[1] and not (new % 1).any(), "their size cannot be scaled as that of the images is")
     height, width = new.astype(int).tolist()
     # Blending would invent classes in a segmentation map.
-    if are_images(labels) and (labels.shape[3] == 3 or len(np.unique(next(blocks(labels)))) > _MAX_SEGMENTS):
+    if are_images(labels) and (labels.shape[3] == 3 or len(np.unique(next(blocks(labels)))) > MAX_SEGMENTS):
         with cache.scratch() as file:
             pictures = Pictures(range(len(labels)), labels.__getitem__)
             return convert(pictures, (height, width), labels.shape[3], file).examples

@@ -57,8 +57,10 @@ def converted(
         f"Its inputs are {down} times smaller than its targets, so image_size must be a multiple of {down}.",
     )
     with cache.scratch() as scratch:
-        first = convert(inputs, (height * up // down, width * up // down), channels[0], scratch)
-    second = convert(targets, (height, width), channels[1], file, first.unreadable if sides.is_paired else ())
+        first = convert(inputs, (height * up // down, width * up // down), channels[0], scratch, maps=True)
+    second = convert(
+        targets, (height, width), channels[1], file, first.unreadable if sides.is_paired else (), maps=True
+    )
     labels = first.examples
     count = "" if sides.is_paired else f", {len(labels):,} images"
     notes = [f"Inputs: {sides.inputs.title}{count}. Targets: {sides.targets.title}."]

@@ -103,16 +103,16 @@ def read_labels(given: str, condition: Condition | None) -> Any:
             raise InputError(f"Cannot read {path} as an array ({error}).") from error
     if condition is None or condition.dtype != "uint8":
         return np.asarray(given)  # no label of this run, as the sampler will say
-    return read_picture(path, condition.shape)
+    return read_picture(path, condition.shape, maps=True)
 
 
 def is_one_picture(source: str) -> bool:
     return source.lower().endswith(SUFFIXES) and not outputs.local_path(source).is_dir()
 
 
-def read_picture(path: Path, shape: tuple[int, ...]) -> np.ndarray:
+def read_picture(path: Path, shape: tuple[int, ...], maps: bool = False) -> np.ndarray:
     height, width, channels = shape
-    (found,) = decode_all([str(path)], (height, width))
+    (found,) = decode_all([str(path)], (height, width), maps)
     if isinstance(found, str):
         raise InputError(f"Cannot read {path} ({found}).")
     return np.frombuffer(with_channels(found.pixels, (height, width), channels), np.uint8).reshape(shape)
