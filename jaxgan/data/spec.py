@@ -114,6 +114,9 @@ class DataSpec(Pairing):
                 side = side.only(np.arange(len(side))[self._rows(len(side), notes)[0]].tolist())
                 require(len(side), f"split={self.split} holds no pictures.")
             derivation = None if self.direction == "BtoA" else self._derivation
+            if derivation:
+                name = getattr(derivation, "__name__", derivation)
+                notes.append(f"Inputs: derived by {name}. To take the pictures as they are, set inputs=None.")
             channels = channels or self._swapped(*self._channels())[0]
             before = self._channels()[1] or (3 if channels == 3 else None)
             yield InputPictures(side, notes, self._size(), channels, derivation, before, self.skip_unreadable)

@@ -1,7 +1,7 @@
 """Translating pictures of any size: overlapping tiles of the training size, blended with a smooth window.
 
 The network sees one tile at a time, so no picture can affect another, and its instance norms see as many pixels as
-they did in training.
+they did in training, unless that was on crops.
 """
 
 import math

@@ -51,11 +51,7 @@ def save_translations(
 
     claim = outputs.output(path, "translate") if kind else nullcontext()
     with claim, run.context(), spec.input_pictures(translator.takes[2]) as inputs:
-        notes = [
-            *inputs.notes,
-            "The inputs are derived as in training. To take the pictures as they are, set inputs=None.",
-        ]
-        say("\n  ".join([f"Input: {source}, {len(inputs):,} pictures", *(notes if inputs.derivation else notes[:-1])]))
+        say("\n  ".join([f"Input: {source}, {_so_many(len(inputs), 'picture')}", *inputs.notes]))
         found = progress(_translated(run, inputs, label, reverse), "Translating", len(inputs))
         if kind == ".png":
             count = _save_side_by_side(found, len(inputs), path)
@@ -64,7 +60,11 @@ def save_translations(
         else:
             names = _as_png(inputs.names)
             count = save_each(((names[name], result) for name, _, result in found), path)
-    say(f"Wrote {count:,} translations from step {run.step} to {path}")
+    say(f"Wrote {_so_many(count, 'translation')} from step {run.step} to {path}")
+
+
+def _so_many(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def _spec(run: TrainedGenerator, source: str, overrides: Sequence[str], reverse: bool) -> DataSpec:
