@@ -20,6 +20,7 @@ from jaxgan.game.phases import PLAYERS
 from jaxgan.game.pool import empty_pool, exchanged
 from jaxgan.networks import PatchDiscriminator, ResNetGenerator, UNetGenerator
 from jaxgan.run.checkpoints import flatten_paths, unflatten
+from jaxgan.sampling.inference import DataRows, Inference
 from jaxgan.shard import Shard
 from jaxgan.shell.overrides import apply
 
@@ -117,6 +118,12 @@ def test_a_crop_that_cannot_be_cut_is_refused(sizes, crop, message):
 def test_a_crop_takes_as_much_as_there_is():
     batch = jaxgan.Batch(places(16)[:, :8], places(4)[:, :2])
     assert [x.shape[1:3] for x in jax.eval_shape(partial(moved, crop=12), batch)] == [(8, 12), (2, 3)]
+
+
+def test_a_u_net_samples_at_the_depth_that_its_crops_gave_it():
+    game, images = narrow("pix2pix", "crop=4", "jitter=0", "flip=False"), np.zeros((1, 8, 8, 1), np.uint8)
+    shapes = Inference(game, jaxgan.Dataset(images, images).summary, 1, DataRows())._shapes
+    assert "down_1" in shapes.params and "down_2" not in shapes.params
 
 
 def test_a_pool_fills_then_swaps_half_and_is_the_same_on_any_number_of_devices():
