@@ -88,7 +88,10 @@ def to_another_domain(generator: Generator, batch: Batch, z: Array, train: bool)
     if batch.labels is None or batch.labels.ndim != 2:
         raise InputError("StarGAN needs conditional=True, and data with class folders or attributes.")
     shard = current_shard()
-    domains = shard.own_rows(jnp.roll(shard.gather(batch.labels), 1, axis=0))
+    everyones = shard.gather(batch.labels)
+    if len(everyones) < 2:
+        raise InputError("A picture with no neighbour in its batch would keep its own domain. Raise batch_size.")
+    domains = shard.own_rows(jnp.roll(everyones, 1, axis=0))
     fake = generator.translate(batch.real, domains, train)
     return Pass(batch.real, fake, batch.labels, domains, {"back": generator.translate(fake, batch.labels, train)})
 
