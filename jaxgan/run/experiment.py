@@ -122,7 +122,8 @@ class Experiment(DataSpec, Game):
         cause = "".join(f" {note}" for note in dataset.notes if note.startswith(LEFT_OUT))
         require(
             dataset.labels is not None or not self.conditional,
-            f"The experiment is conditional, and {dataset.name} has no labels.{cause} Set conditional=False.",
+            f"The experiment is conditional, and {dataset.name} has no labels.{cause} "
+            "Give it some, such as a folder for each class, or set conditional=False.",
         )
         has_images = dataset.summary.is_images or (dataset.labels is not None and dataset.labels.dtype == np.uint8)
         require(has_images or self.pixels == Pixels(), "pixels does not apply to vectors.")
