@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax.errors import ScopeCollectionNotFound, ScopeParamNotFoundError, ScopeParamShapeError
+from flax.errors import FlaxError
 from jax import Array
 from jax.extend.core import Literal
 
@@ -129,9 +129,9 @@ def check_traced(experiment: Experiment, dataset: Dataset, inference: Inference,
     """Runs the checks that trace the networks. The state's shapes are enough."""
     try:
         inference.check()
-    except (ScopeParamNotFoundError, ScopeParamShapeError, ScopeCollectionNotFound):
+    except (FlaxError, InputError) as error:
         require(
-            not experiment.crop,
+            not (experiment.crop and any(isinstance(x, FlaxError) for x in (error, error.__cause__))),
             f"With crop={experiment.crop}, the generator has other weights than for the whole images that it samples.\n"
             "Use one that takes any size, or set crop=None.",
         )
