@@ -2,7 +2,8 @@
 
 Source: Wang et al. 2018, https://arxiv.org/abs/1809.00219, with the settings of BasicSR. The inputs are made by
 shrinking the data. The first `updates.pixel_steps` steps minimise the L1 distance alone, which gives the best PSNR. The
-rest add a perceptual and an adversarial loss, which give up some PSNR for sharpness.
+rest add a perceptual and an adversarial loss, which give up some PSNR for sharpness. A shorter run has no second
+stage unless you lower `updates.pixel_steps` too.
 
     jaxgan train esrgan data=~/photos split=fit
     jaxgan train esrgan data=~/photos split=fit steps=20000 updates.pixel_steps=10000 snapshot_every=10000
@@ -53,15 +54,6 @@ def loss(real: Array, fake: Array, weight: float = 0.005) -> tuple[Array, dict[s
     return weight * generator / 2, {side: part / 2 for side, part in discriminator.items()}
 
 
-class SuperResolution(Experiment):
-    """Pictures that `image_size` makes smaller than `crop` are trained on whole."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.crop and (size := self._size()) and self.crop > min(size):
-            object.__setattr__(self, "crop", None)
-
-
 # Each schedule counts its own player's updates, so the discriminator's starts with the second stage.
 first_rate = optax.exponential_decay(2e-4, 200_000, 0.5, staircase=True)
 second_rate = optax.piecewise_constant_schedule(1e-4, dict.fromkeys((50_000, 100_000, 200_000, 300_000), 0.5))
@@ -72,7 +64,7 @@ terms: dict = {
     "perceptual": Perceptual(0.05, EfficientNet(), ("stage1", "stage2", "stage3")),
 }
 
-experiment = SuperResolution(
+experiment = Experiment(
     data="tfds:tf_flowers",
     inputs=Smaller(4),
     conditional=True,

@@ -15,10 +15,9 @@ from jaxgan.config.schedules import Scalar, known_values
 from jaxgan.config.settings import Call
 from jaxgan.errors import InputError, check_integer, require
 from jaxgan.game.adaptive import Adaptive
-from jaxgan.game.forward_pass import Forward, from_latent
+from jaxgan.game.forward_pass import Forward, from_latent, no_latent
 from jaxgan.game.phases import ADVERSARIAL, Alternating, Phase
 from jaxgan.game.state import State, Tree
-from jaxgan.shard import no_latent
 
 SIGNATURES = {"generator": ("z", "labels", "shape", "train"), "discriminator": ("x", "labels", "train")}
 
@@ -74,14 +73,14 @@ class Game:
 
     Attributes:
         loss: (real logits, fake logits) -> (the generator's loss, the discriminator's).
-        latent: key -> one latent. Without it, or with None, z has the shape (N, 0).
+        latent: key -> one latent. With None, z has the shape (N, 0).
         forward: (generator, batch, z, train) -> the `Pass` that the discriminator compares.
         updates: steps done -> the next step's phases.
         ema: the decay, for each step, of an average of the generator's parameters.
         precision: the type of the layers' arithmetic. The state is always float32.
         microbatches: each gradient is accumulated over so many parts of the batch.
         jitter: enlarges the reals by this share, such as 286 / 256 - 1, and cuts them back at a random place.
-        crop: trains on a random square of each real, with this side.
+        crop: trains on a random square of each real, with this side, or as much of it as there is.
         flip: mirrors half of the reals, so the generator learns mirrored ones too.
         paired: unless it is False, those three move a label that is an image as they move its example.
         pool: keeps so many old fakes with their labels, and half of the discriminator's fakes come from there.
@@ -91,7 +90,7 @@ class Game:
     generator: Player
     discriminator: Player
     loss: Callable[[Array, Array], Any]
-    latent: Callable[[Array], Array] = no_latent
+    latent: Callable[[Array], Array] | None = None
     forward: Forward = from_latent
     updates: Callable[[int], Sequence[Phase]] = field(default=Alternating())
     ema: Scalar | None = None
@@ -120,8 +119,6 @@ class Game:
             check_integer("crop, unless it is None,", self.crop, 1)
         check_integer("pool", self.pool, 0)
         require(not self.pool or self.microbatches == 1, "A pool takes whole batches. Set pool=0 or microbatches=1.")
-        if self.latent is None:
-            object.__setattr__(self, "latent", no_latent)
         for name, arguments in SIGNATURES.items():
             player = getattr(self, name)
             require(isinstance(player, Player), f"{name} is a Player(network, optimizer).")
@@ -130,7 +127,7 @@ class Game:
         if self.augment is not None:
             check_takes("augment", self.augment, "key", "example", "probability")
         check_takes("loss", self.loss, "real", "fake")
-        check_takes("latent", self.latent, "key")
+        check_takes("latent", self.latent or no_latent, "key")
         check_takes("forward", self.forward, "generator", "batch", "z", "train")
         check_takes("updates", self.updates, "step")
 

@@ -1,14 +1,15 @@
 """Experiments that would train to the end, and not learn what they say. They are refused before the first step."""
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax.errors import FlaxError
 from jax import Array
 from jax.extend.core import Literal
 
@@ -41,6 +42,7 @@ def check_settings(experiment: Experiment) -> None:
     check_game(experiment)
     build((experiment.generator.network, experiment.latent, experiment.pixels))  # sampling has no step for a schedule
     check_terms_are_used(experiment)
+    mention_late_players(experiment)
     check_rates(experiment)
 
 
@@ -48,13 +50,29 @@ def check_terms_are_used(experiment: Experiment) -> None:
     """Refuses a term that no phase names, which would be ignored without a word."""
     unused = {(player, term) for player in PLAYERS for term in getattr(experiment, player).logged}
     updates = build(experiment.updates)
-    for step in range(max(experiment.steps, 100_000)):  # a short trial need not reach a term that starts late
+    # A short trial need not reach a term that starts late.
+    for step in chain(range(100_000), _LATER.tolist(), range(100_000, experiment.steps)):
         for phase in updates(step):
             unused = {pair for pair in unused if not phase.uses(*pair)}
         if not unused:
             return
     player, term = min(unused)
     raise InputError(f"No phase of `updates` uses the {player}'s term {term}. Name it in one, or remove it.")
+
+
+def mention_late_players(experiment: Experiment) -> None:
+    """Warns of a run that ends within a first stage, in which one player trains alone."""
+    updates = build(experiment.updates)
+
+    def trains(player: str, steps: Iterable[int]) -> bool:
+        return any(player in phase.players for step in steps for phase in updates(step))
+
+    for player in PLAYERS:
+        if not trains(player, reversed(range(experiment.steps))) and trains(player, _LATER.tolist()):
+            warn(
+                f"The run ends at steps={experiment.steps}, before updates={experiment.updates} first trains the "
+                f"{player}. For that, raise steps, or shorten the first stage."
+            )
 
 
 def check_rates(experiment: Experiment) -> None:
@@ -109,9 +127,15 @@ def _rates(experiment: Experiment, player: str, steps: Any) -> np.ndarray:
 
 def check_traced(experiment: Experiment, dataset: Dataset, inference: Inference, state: State, is_new: bool) -> None:
     """Runs the checks that trace the networks. The state's shapes are enough."""
-    inference.check()
-    if experiment.crop:
-        check_crops_fit_whole_images(experiment, inference, state)
+    try:
+        inference.check()
+    except (FlaxError, InputError) as error:
+        require(
+            not (experiment.crop and any(isinstance(x, FlaxError) for x in (error, error.__cause__))),
+            f"With crop={experiment.crop}, the generator has other weights than for the whole images that it samples.\n"
+            "Use one that takes any size, or set crop=None.",
+        )
+        raise
     if experiment.microbatches > 1 and has_batch_norm([state.generator, state.discriminator]):
         size = experiment.batch_size // experiment.microbatches
         warn(f"Batch normalisation sees one microbatch at a time, of {size} examples.")
@@ -146,16 +170,6 @@ def check_everything_is_trained(experiment: Experiment, data: Summary, state: St
         )
 
 
-def check_crops_fit_whole_images(experiment: Experiment, inference: Inference, state: State) -> None:
-    try:
-        inference.restored(flatten_paths(state.generator.weights))
-    except InputError:
-        raise InputError(
-            f"With crop={experiment.crop}, the generator has other weights than for the whole images that it samples.\n"
-            "Give it a fixed size, such as a U-Net's generator.network.levels, or set crop=None."
-        ) from None
-
-
 def check_labels_are_used(experiment: Experiment, dataset: Dataset, state: State) -> None:
     """The generator must read the labels, and something must hold it to them."""
     for note in dataset.notes if experiment.conditional is None else ():
@@ -166,10 +180,12 @@ def check_labels_are_used(experiment: Experiment, dataset: Dataset, state: State
         return
     for player in PLAYERS:
         for name, term in getattr(experiment, player).terms.items():
-            require(
-                dataset.classes or not isinstance(term, Classification),
-                f"The {player}'s term {name} takes classes, and each label is {dataset.summary.condition}.",
-            )
+            if isinstance(term, Classification) and not dataset.classes:
+                require(
+                    term.attributes and dataset.labels.ndim == 2 and np.isin(dataset.labels, (-1, 0, 1)).all(),
+                    f"The {player}'s term {name} takes classes, and each label is {dataset.summary.condition}. "
+                    "With attributes=True it also takes rows in which 1 is a yes, and 0 or -1 is a no.",
+                )
             require(
                 dataset.paired or not isinstance(term, Reconstruction),
                 f"The {player}'s term {name} holds each fake to its own target, and the data has no pairs.",
