@@ -14,9 +14,9 @@ from dataclasses import dataclass, replace
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
+from jaxgan.experiments import pix2pix_fast
 
 from jaxgan import Batch, Pass, Record
-from jaxgan.experiments import pix2pix_fast
 from jaxgan.metrics import KID
 from jaxgan.networks import SkipUNet
 from jaxgan.pretrained import EfficientNet

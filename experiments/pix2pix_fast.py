@@ -11,8 +11,9 @@ facade labels within five minutes.
 
 from dataclasses import replace
 
-from jaxgan import Evaluation, Perceptual, Player, Reconstruction
 from jaxgan.experiments import images
+
+from jaxgan import Evaluation, Perceptual, Player, Reconstruction
 from jaxgan.metrics import KID, L1, PSNR, SSIM
 from jaxgan.networks import FeatureDiscriminator, SkipUNet
 from jaxgan.pretrained import EfficientNet, ResNet

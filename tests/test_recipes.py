@@ -13,7 +13,7 @@ import peer_references
 import pytest
 from helpers import few_digits, load, tiny_efficientnet
 from jax.scipy.stats import norm
-from jaxgan.experiments import goodfellow_cifar10, goodfellow_mnist, quickdraw
+from jaxgan.experiments import cyclegan_fast, goodfellow_cifar10, goodfellow_mnist, quickdraw
 
 import jaxgan
 from jaxgan.game.step import initial_state
@@ -130,12 +130,14 @@ SIZES = {
 }
 LABELS = {"pix2pix": (256, 256, 3), "cyclegan": (256, 256, 3), "stargan": (5,), "esrgan": (32, 32, 3)}
 
+FAST = ("pix2pix_fast", "cyclegan_fast")
+
 
 def offline(name):
     return [f"discriminator.network.backbone.weights={tiny_efficientnet()}"] if name in ("images", "projected") else []
 
 
-@pytest.mark.parametrize("name", bundled())
+@pytest.mark.parametrize("name", [name for name in bundled() if name not in FAST])
 def test_at_full_size_the_parameters_are_the_sources_and_a_step_traces(name):
     (shape, *expected), experiment = SIZES[name], recipe(name, *offline(name))
     check_settings(experiment)
@@ -163,6 +165,40 @@ def test_images_judges_a_large_photograph_in_frozen_features_and_by_its_colours(
     assert all("classes" in head for head in state.discriminator.params.values())
 
 
+@pytest.mark.parametrize(("name", "channels"), [("pix2pix_fast", (3, 1)), ("cyclegan_fast", (1, 3))])
+def test_the_fast_translators_take_odd_sizes_and_sides_of_other_channels(name, channels, monkeypatch):
+    monkeypatch.setenv("JAXGAN_DATA", str(Path.cwd()))
+    (folder := Path(jaxgan.pretrained.EfficientNet.weights)).mkdir(parents=True)
+    tiny_efficientnet(folder / "model.safetensors")
+    monkeypatch.chdir(folder)  # from where the name is no path
+    experiment = recipe(name, "discriminator.network.taps=stage2,", "generator.network.levels=2")
+    batch = jaxgan.Batch(*(jnp.zeros((2, 21, 35, count)) for count in channels))
+    _, metrics = jax.eval_shape(
+        lambda: jaxgan.train_step(experiment, experiment.updates(0), initial_state(experiment, batch, 0, None), [batch])
+    )
+    assert {f"generator/{term}" for term in experiment.generator.terms} <= metrics.keys()
+
+
+def test_a_skip_unet_with_an_open_gate_returns_its_input():
+    network, x = jaxgan.networks.SkipUNet(2, levels=1), np.random.RandomState(0).uniform(-0.9, 0.9, (2, 5, 7, 1))
+    shapes = jax.eval_shape(lambda: network.init(jax.random.key(0), None, x, (5, 7, 3), False))
+    variables = jax.tree.map(lambda leaf: np.zeros(leaf.shape, np.float32), shapes)
+    variables["params"]["Dense_0"]["bias"][-1] = 30
+    found = jax.jit(lambda: network.apply(variables, None, x, (5, 7, 3), False))()
+    np.testing.assert_allclose(found, x.repeat(3, axis=3), atol=1e-5)
+
+
+def test_the_terms_that_keep_a_scene_have_their_closed_forms():
+    four = np.eye(4, dtype=np.float32).reshape(1, 2, 2, 4)  # about their mean, any two have a cosine of -1/3
+    term = cyclegan_fast.PatchNCE(2.0, lambda x: {"pixels": x}, ("pixels",), temperature=0.5)
+    total = math.log(math.exp(2) + 3 * math.exp(-2 / 3))
+    for fake, own in ((3 * four + 1, 2), (four[:, ::-1], -2 / 3)):
+        found = jax.jit(lambda x: term(SimpleNamespace(fake=x, outputs={"input": four})))(fake)
+        assert found == pytest.approx(2 * (total - own), abs=1e-4)
+    record = SimpleNamespace(fake=np.array([0.1, -0.3]).reshape(2, 1, 1, 1), outputs={"input": 0})
+    assert cyclegan_fast.change(record, 2.0) == pytest.approx(0.1**2 + 0.3**2)
+
+
 def order(experiment, step=100):
     """A letter for each update: B for both players at once, and lower case on the data and noise of the last."""
     phases = experiment.updates(step)
@@ -177,7 +213,7 @@ def test_the_order_of_updates_is_each_sources():
         "quickdraw": "DdG",
         **dict.fromkeys(["mnist_fast", "infogan_mnist", "acgan_mnist", "grid25", "stacked_mnist"], "Dg"),
         "pix2pix": "Dg",
-        "cyclegan": "B",
+        **dict.fromkeys(["cyclegan", *FAST], "B"),
         "esrgan": "G",
         **dict.fromkeys(["quickstart", "goodfellow_1d", "r3gan_cifar10", "r3gan_stacked_mnist"], "DG"),
         **dict.fromkeys(["images", "bigan_mnist", "mlp_mnist", "goodfellow_mnist", "goodfellow_cifar10"], "B"),

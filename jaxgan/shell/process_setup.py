@@ -6,6 +6,7 @@ import os
 import platform
 import re
 import sys
+import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
@@ -42,6 +43,13 @@ def keep_the_heap_small() -> None:
     jax.monitoring.register_event_duration_secs_listener(return_the_compilers_memory)
     # On CPU, steps that overlap on two threads split the heap up, to several times the size that they need.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+
+def hold_no_semaphore() -> None:
+    """tqdm's own lock is a named semaphore, which Python would report as leaked when a stopped run exits at once."""
+    from tqdm import tqdm
+
+    tqdm.set_lock(threading.RLock())
 
 
 def share_one_heap() -> None:
