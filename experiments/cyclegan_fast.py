@@ -56,13 +56,13 @@ def patches(x: Array) -> Array:
     return x / jnp.sqrt(jnp.sum(x**2, axis=-1, keepdims=True) + 1e-6)
 
 
-def change(record: Record, weight: float = 10.0) -> Array:
+def change(record: Record, weight: float = 3.0) -> Array:
     """Each image's L1 distance from its input. It is squared, or a few images would be painted over altogether."""
     return weight * jnp.mean(jnp.abs(record.fake - record.outputs["input"]).mean(axis=(1, 2, 3)) ** 2)
 
 
 paired = pix2pix_fast.experiment
-terms = {"patches": PatchNCE(0.2, EfficientNet(), ("stage2", "stage3")), "change": change}
+terms = {"patches": PatchNCE(0.4, EfficientNet(), ("stage2", "stage3")), "change": change}
 
 experiment = replace(
     paired,
