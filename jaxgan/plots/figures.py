@@ -15,7 +15,7 @@ from jaxgan.system.files import replacing
 
 DPI = 128
 BLUE, ORANGE, GREEN, PINK = COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")  # distinct for the colour-blind
-_MARGIN = 80  # pixels round a sheet, for its labels. What stays empty is cut off
+_MARGIN = 200  # pixels round a sheet, for its labels. What stays empty is cut off
 
 
 def panels(rows: int, columns: int, size: tuple[float, float] = (4.4, 3.2)) -> tuple[Figure, np.ndarray]:

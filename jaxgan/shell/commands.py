@@ -25,7 +25,6 @@ def main() -> None:
     warnings.formatwarning = _format_warning  # type: ignore[assignment]
     # Until the loop takes these over there is nothing to save, and every write is safe to cut short.
     if sys.argv[1:2] in (["train"], ["reproduce"], ["sweep"]):
-        process_setup.hold_no_semaphore()
         for number in stop_signals():
             signal.signal(number, lambda *_: os._exit(Stopped.exit_code))
     else:

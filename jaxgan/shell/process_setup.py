@@ -6,7 +6,6 @@ import os
 import platform
 import re
 import sys
-import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
@@ -25,6 +24,8 @@ def tune() -> None:
     """Makes the settings that every command wants, without importing JAX."""
     _keep_freed_memory()
     sys.unraisablehook = _report_unraisable
+    # A stopped run exits at once. Python's helper process then frees its semaphores, and would warn of each.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         with suppress(InputError, OSError):  # a cache that cannot be written only costs time
             # A cluster's nodes share a home, and code for one's processor may not run on another's.
@@ -43,13 +44,6 @@ def keep_the_heap_small() -> None:
     jax.monitoring.register_event_duration_secs_listener(return_the_compilers_memory)
     # On CPU, steps that overlap on two threads split the heap up, to several times the size that they need.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
-
-
-def hold_no_semaphore() -> None:
-    """tqdm's own lock is a named semaphore, which Python would report as leaked when a stopped run exits at once."""
-    from tqdm import tqdm
-
-    tqdm.set_lock(threading.RLock())
 
 
 def share_one_heap() -> None:
