@@ -36,7 +36,7 @@ def draw_nearest(run: jaxgan.Run, path: Path) -> None:
     samples, data = run.sample(16), run.experiment.load_data().examples
     data = np.concatenate([data, data[:, :, ::-1]])  # a mirrored copy is a copy too
     rows, _ = nearest(samples / np.float32(255), data / np.float32(255))
-    figures.sheet(np.stack([samples, data[rows]]), ["sample", "training"], width=1000).savefig(path)
+    figures.save(figures.sheet(np.stack([samples, data[rows]]), ["sample", "training"], width=1000), path)
 
 
 def main() -> None:
