@@ -44,9 +44,8 @@ def main() -> None:
     is_other = held_out.labels != classes[:, None]
     print(f"Held-out pictures that get their own class: {np.mean(before == held_out.labels):.1%}")
     for when, found in (("before", before), ("after", after)):
-        print(
-            f"Those that get the class asked for, {when} translation: {(found == classes[:, None])[is_other].mean():.1%}"
-        )
+        share = (found == classes[:, None])[is_other].mean()
+        print(f"Those that get the class asked for, {when} translation: {share:.1%}")
     shown = np.stack([held_out.examples, *translations])[:, held_out.some_rows(SHOWN)]
     figures.save(figures.sheet(shown, ["input", *run.classes], width=1000), run.path / "domains.jpg")
 

@@ -14,10 +14,23 @@ from typing import Any
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxgan import Adaptive, Call, DiffAugment, Evaluation, Experiment, HalfLife, Normal, Player, Simultaneous, losses
+from jaxgan import (
+    Adaptive,
+    Call,
+    DiffAugment,
+    Evaluation,
+    Experiment,
+    HalfLife,
+    Normal,
+    Player,
+    Simultaneous,
+    State,
+    losses,
+)
 from jaxgan.metrics import KID
 from jaxgan.networks import FeatureDiscriminator, ImageDiscriminator, SkipGenerator
 from jaxgan.pretrained import EfficientNet, ResNet
@@ -31,6 +44,13 @@ class Discriminator(FeatureDiscriminator):
         if x.shape[-1] == 1 and max(x.shape[1:3]) <= 32:
             return ImageDiscriminator(width=48)(x, labels, train)
         return super().__call__(x, labels, train)
+
+
+class Images(Experiment):
+    def probability(self, state: State) -> Array:
+        """`Adaptive` applies only where pixels are judged. Frozen features do better with augmentation always on."""
+        is_always_on = self.adaptive and "colours" in state.discriminator.params
+        return jnp.ones(()) if is_always_on else super().probability(state)
 
 
 def convolutions(params: Any) -> Any:
@@ -56,16 +76,16 @@ muon = Call(
 )
 adam = Call(optax.adam, learning_rate=1e-3, b1=0.0, b2=0.99)
 
-experiment = Experiment(
+experiment = Images(
     data="fashion_mnist",
     conditional=None,
-    generator=Player(SkipGenerator(), muon),
+    generator=Player(SkipGenerator(shallow=True), muon),
     discriminator=Player(Discriminator(EfficientNet()), adam),
     loss=losses.hinge,
     latent=Normal(64),
     updates=Simultaneous(),  # both gradients then share one pass through the backbone
     augment=DiffAugment(colour=0.5, cutout=0.3),
-    augment_probability=Adaptive(images=10_000, most=1.0),  # digits learn twice as slowly if it is always on
+    augment_probability=Adaptive(images=10_000, most=1.0),
     ema=HalfLife(20_000, ramp=0.05),
     evaluation=Evaluation(features=ResNet(size=96), metrics={"kid": KID()}, count=500, reference_count=500),
     batch_size=16,

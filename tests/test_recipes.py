@@ -163,6 +163,11 @@ def test_images_judges_a_large_photograph_in_frozen_features_and_by_its_colours(
     state = jax.eval_shape(lambda: initial_state(experiment, batch, 0, None))
     assert set(state.discriminator.params) == {"stage2", "stage3", "stage5", "stage7", "colours"}
     assert all("classes" in head for head in state.discriminator.params.values())
+    assert state.generator.params["Dense_0"]["kernel"].shape[1] == 6 * 8 * 128  # the first map, of seven halvings
+    photographs = state._replace(augment_probability=0.25)
+    digits = photographs._replace(discriminator=state.discriminator._replace(params={}))
+    assert [experiment.probability(photographs), experiment.probability(digits)] == [1, 0.25]
+    assert recipe("images", "augment_probability=0.5").probability(photographs) == 0.5
 
 
 @pytest.mark.parametrize(("name", "channels"), [("pix2pix_fast", (3, 1)), ("cyclegan_fast", (1, 3))])

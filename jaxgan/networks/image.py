@@ -59,14 +59,21 @@ class SkipGenerator(_ImageNetwork):
     Each map adds to the image (Karras et al. 2020, figure 7b: https://arxiv.org/abs/1912.04958), and gets noise. The
     latent and the labels modulate each batch normalisation (Chen et al. 2019: https://arxiv.org/abs/1810.01365). The
     transposed convolutions start as bilinear interpolation, which has no checkerboard to unlearn.
+
+    Attributes:
+        shallow: an image over about 90x90 starts from a map of 8x8 and not 4x4, and has half of the channels. At its
+            full depth and a high rate, it collapses to a few pictures.
     """
 
     width: int = 32
     widest: int = 256
+    shallow: bool = False
 
     @nn.compact
     def __call__(self, z: Array, labels: Array | None, shape: tuple[int, ...], train: bool) -> Array:
         channels = self._channels(shape)[::-1]
+        if self.shallow and len(channels) > 4:
+            channels = [math.ceil(count / 2) for count in channels[1:]]
         sizes = map_sizes(shape, len(channels))
         z = with_labels(z, labels)  # a learnt embedding as large as z drowns it, and each class collapses
         x = nn.Dense(math.prod(sizes[0]) * channels[0], use_bias=False, kernel_init=_NORMAL)(z)
