@@ -18,7 +18,7 @@ from jaxgan.metrics import KID, L1, PSNR, SSIM
 from jaxgan.networks import FeatureDiscriminator, SkipUNet
 from jaxgan.pretrained import EfficientNet, ResNet
 
-terms = {"l1": Reconstruction(1.0), "perceptual": Perceptual(0.02, EfficientNet(), ("stage2", "stage3"))}
+terms: dict = {"l1": Reconstruction(1.0), "perceptual": Perceptual(0.02, EfficientNet(), ("stage2", "stage3"))}
 
 experiment = replace(
     images.experiment,
