@@ -244,6 +244,7 @@ def narrowed(generator, discriminator=None):
 
 SMALL = {
     **dict.fromkeys(["wgan_mlp", "wgan_gp_toy"], narrowed("hidden=8")),
+    "cdcgan_mnist": narrowed("dense=8 channels=2", "dense=8 channels=2,2"),
     "quickdraw": narrowed(
         "channels=4,2 kernel_sizes=5,3 strides=2,1 transposed=False,False", "channels=2 kernel_sizes=3 strides=2"
     ),
@@ -262,10 +263,11 @@ def trained(name, *overrides, scores=()):
     return row, {".".join(path): array for path, array in arrays.items()}
 
 
-def test_three_steps_make_so_many_updates_of_each_player():
-    row, state = trained("wgan_gp_toy")
-    assert [state[f"{player}.optimizer.0.count"] for player in ("generator", "discriminator")] == [3, 15]
-    assert all(row[f"discriminator/{term}"] > 0 for term in recipe("wgan_gp_toy").discriminator.terms)
+@pytest.mark.parametrize(("name", "updates"), [("wgan_gp_toy", [3, 15]), ("cdcgan_mnist", [6, 3])])
+def test_three_steps_make_so_many_updates_of_each_player(name, updates):
+    row, state = trained(name)
+    assert [state[f"{player}.optimizer.0.count"] for player in ("generator", "discriminator")] == updates
+    assert all(row[f"discriminator/{term}"] > 0 for term in recipe(name).discriminator.terms)
 
 
 def test_wgan_clips_the_critic_alone():
